@@ -1,0 +1,11 @@
+# Writes OUTPUT, a C++ file that holds the text of every template under FOLDER.
+file(GLOB_RECURSE paths RELATIVE "${FOLDER}" "${FOLDER}/*.cuh" "${FOLDER}/*.cu" "${FOLDER}/*.h")
+list(SORT paths)
+set(code "#include \"codegen/templates.h\"\n\nnamespace attnjit::detail {\n\n")
+string(APPEND code "std::span<const Template> embedded_templates() {\n  static constexpr Template all[] = {\n")
+foreach(path IN LISTS paths)
+  file(READ "${FOLDER}/${path}" text)
+  string(APPEND code "    {\"${path}\", R\"template(${text})template\"},\n")
+endforeach()
+string(APPEND code "  };\n  return all;\n}\n\n}  // namespace attnjit::detail\n")
+file(WRITE "${OUTPUT}" "${code}")

@@ -1,0 +1,83 @@
+// The arguments of `Dispatch::schedule` and `Dispatch::run`. Index tensors are int32, and all are in device memory.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attnjit/tensor.h"
+
+namespace attnjit {
+
+/// The largest batch that a workspace and a captured graph must serve.
+struct Capacity {
+  int requests = 0;
+  int query_tokens = 0;
+  std::optional<int> max_q_len{};  ///< Kernels that only longer queries need are not launched.
+  std::optional<int> max_sms{};    ///< Leaves the other multiprocessors to other kernels.
+  std::optional<int> splits{};     ///< Cuts each query's keys into this many parts, as far as they and the room allow.
+};
+
+/// Device memory for the work list and for partial results. It needs no initial value. Align it to 256 bytes.
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+/// Where each request's queries and keys are. Give one query form and one key form.
+struct Batch {
+  // Queries.
+  Tensor q_indptr{};  ///< Ragged: `[requests + 1]` token offsets, which need not start at 0.
+  Tensor q_lens{};    ///< Padded: `[requests]`.
+
+  // Keys in a paged cache: `page_table` with `kv_lens`, or the three CSR tensors.
+  Tensor page_table{};     ///< `[requests, max_pages]`
+  Tensor kv_lens{};        ///< `[requests]`, counting this step's tokens.
+  Tensor page_indptr{};    ///< `[requests + 1]`
+  Tensor page_indices{};   ///< `[pages]`
+  Tensor last_page_len{};  ///< `[requests]`
+  Tensor v_page_table{};   ///< Optional: V's own page ids, shaped and strided like `page_table` or `page_indices`.
+
+  // Keys with `page_size` 0: `kv_indptr`, or `kv_lens` for a linear cache.
+  Tensor kv_indptr{};   ///< `[requests + 1]`
+  Tensor cache_rows{};  ///< Optional `[requests]`: each request's row of a linear cache. Default: its own index.
+
+  Tensor live_requests{};  ///< Optional `[1]`: requests from this index on are not read.
+  Tensor q_positions{};    ///< Optional `[tokens]`, or `[requests, max_q_len]` when padded: positions of tree drafts.
+};
+
+struct NamedTensor {
+  std::string name{};
+  Tensor tensor{};
+};
+
+/// One layer's tensors. Any strides will do if channels are adjacent and rows start on 16-byte boundaries.
+struct AttentionArgs {
+  Tensor q{};  ///< `[tokens, heads, head_dim]`, or `[requests, max_q_len, heads, head_dim]` when padded.
+  /// Paged: `[pages, page_size, kv_heads, head_dim]`. Contiguous: `[kv_tokens, kv_heads, head_dim]`.
+  /// Linear: `[rows, max_len, kv_heads, head_dim]`. An nvfp4 cache is uint8 with half as many channels.
+  Tensor k{};
+  Tensor v{};    ///< Like `k`, with `v_head_dim`. Not given with `shared_kv`.
+  Tensor out{};  ///< Like `q`, with `v_head_dim`.
+  Tensor lse{};  ///< Optional f32, like `q` without its last dimension.
+
+  Tensor q_rope{};  ///< Optional with `shared_kv`: Q's channels from `v_head_dim` on. `q` then holds the first ones.
+  Tensor sinks{};   ///< f32 `[heads]`, when the spec has sinks.
+  Tensor alibi_slopes{};  ///< Optional f32 `[heads]`, for a shard of the heads.
+
+  Tensor q_scale{};  ///< Optional positive f32 `[1]` or `[kv_heads]`: real value = stored value * scale.
+  Tensor k_scale{};
+  Tensor v_scale{};
+  Tensor k_block_scales{};  ///< nvfp4: fp8_e4m3, like `k` with `head_dim / 16` channels.
+  Tensor v_block_scales{};
+
+  Tensor mask_bits{};    ///< Custom mask: uint8, low bit first, 1 is visible.
+  Tensor mask_indptr{};  ///< `[requests + 1]`: each request's first byte in `mask_bits`.
+
+  std::vector<NamedTensor> tensors{};  ///< The dense arrays that the spec's `tensors` names.
+
+  bool zero_padding = true;  ///< Rows that belong to no request get `out` 0 and `lse` -inf.
+};
+
+}  // namespace attnjit

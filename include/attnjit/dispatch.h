@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "attnjit/attention.h"
+#include "attnjit/export.h"
+#include "attnjit/plan.h"
+#include "attnjit/spec.h"
+#include "attnjit/tensor.h"
+
+namespace attnjit {
+
+namespace detail {
+struct Program;
+}
+
+/// One step's work list, as `Dispatch::schedule` queued it. It refers to the batch's tensors and to the workspace,
+/// which must stay as they are until the last `run` has finished.
+class Schedule {
+ public:
+  const Batch& batch() const { return batch_; }
+  const Capacity& capacity() const { return capacity_; }
+  const Workspace& workspace() const { return workspace_; }
+
+ private:
+  friend class Dispatch;
+  Schedule(std::shared_ptr<const detail::Program> program, const Batch& batch, const Capacity& capacity,
+           const Workspace& workspace)
+      : program_(std::move(program)), batch_(batch), capacity_(capacity), workspace_(workspace) {}
+
+  std::shared_ptr<const detail::Program> program_;
+  Batch batch_;
+  Capacity capacity_;
+  Workspace workspace_;
+};
+
+/// Loaded kernels, which belong to the CUDA context that was current at `Planner::load`. Calls only check their
+/// arguments and launch: they can be captured in a CUDA graph, and made from any thread. Cheap to copy.
+class ATTNJIT_API Dispatch {
+ public:
+  explicit Dispatch(std::shared_ptr<const detail::Program> program) : program_(std::move(program)) {}
+
+  const Spec& spec() const;
+  Operation operation() const;
+
+  std::size_t workspace_bytes(const Capacity& capacity) const;
+  /// Once per step: queues the kernel that turns the batch's lengths into a work list.
+  Schedule schedule(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
+                    Stream stream = nullptr) const;
+  /// Once per layer. Runs that share a workspace must be ordered on one stream.
+  void run(const Schedule& step, const AttentionArgs& args, Stream stream = nullptr) const;
+
+ private:
+  std::shared_ptr<const detail::Program> program_;
+};
+
+}  // namespace attnjit

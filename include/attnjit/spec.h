@@ -1,0 +1,128 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "attnjit/dtype.h"
+#include "attnjit/export.h"
+
+namespace attnjit {
+
+enum class CustomMask {
+  none,
+  full,  ///< `q_len * kv_len` bits for each request.
+  tail,  ///< `q_len * q_len` bits for the last `q_len` keys, as tree drafts need.
+};
+
+/// A key is visible when all the rules that are set hold.
+struct Mask {
+  bool causal = true;
+  std::optional<int> window{};       ///< Counts the query's own key.
+  std::optional<int> sink_tokens{};  ///< Leading keys that stay visible outside the window.
+  std::optional<int> chunk{};
+  CustomMask custom = CustomMask::none;
+
+  bool operator==(const Mask&) const = default;
+};
+
+enum class RopeType { linear, dynamic, llama3, yarn, longrope };
+
+/// Hugging Face's `rope_scaling` object. Each type takes only its own keys.
+struct RopeScaling {
+  RopeType rope_type = RopeType::linear;
+  std::optional<double> factor{};
+  std::optional<int> original_max_position_embeddings{};
+  std::optional<double> attention_factor{};
+  std::optional<double> low_freq_factor{};   ///< llama3
+  std::optional<double> high_freq_factor{};  ///< llama3
+  std::optional<double> beta_fast{};         ///< yarn
+  std::optional<double> beta_slow{};         ///< yarn
+  std::optional<double> mscale{};            ///< yarn
+  std::optional<double> mscale_all_dim{};    ///< yarn
+  std::optional<bool> truncate{};            ///< yarn
+  std::vector<double> short_factor{};        ///< longrope
+  std::vector<double> long_factor{};         ///< longrope
+
+  bool operator==(const RopeScaling&) const = default;
+};
+
+enum class PositionType { none, alibi, rope };
+enum class RopePairing { half, interleaved };
+enum class RopeApply { on_read, on_write };
+
+/// All fields after `type` belong to RoPE.
+struct PositionEncoding {
+  PositionType type = PositionType::none;
+  double theta = 10000;
+  std::optional<int> dim{};  ///< Rotated channels. Default: `head_dim`.
+  int offset = 0;            ///< The first rotated channel.
+  RopePairing pairing = RopePairing::half;
+  RopeApply apply = RopeApply::on_read;
+  std::optional<RopeScaling> scaling{};
+  std::optional<int> max_positions{};  ///< The longest context served, for `dynamic` and `longrope`.
+
+  bool operator==(const PositionEncoding&) const = default;
+};
+
+/// A run-time array that `score_mod` and `mask_mod` may index.
+struct HookTensor {
+  std::string name{};
+  DType dtype = DType::f32;
+
+  bool operator==(const HookTensor&) const = default;
+};
+
+struct QkNorm {
+  double eps = 1e-6;
+
+  bool operator==(const QkNorm&) const = default;
+};
+
+enum class RopeAngles { computed, table };
+
+/// What the cache write does besides storing K and V.
+struct AppendOptions {
+  bool bias = false;
+  std::optional<QkNorm> qk_norm{};
+  RopeAngles angles = RopeAngles::computed;
+  std::vector<int> mrope_sections{};
+  std::optional<DType> input_dtype{};  ///< Default: `dtype`, or bf16 where that is fp8.
+
+  bool operator==(const AppendOptions&) const = default;
+};
+
+/// One attention layer: everything that changes the generated source. docs/spec.md defines each field.
+struct ATTNJIT_API Spec {
+  int heads = 0;
+  std::optional<int> kv_heads{};  ///< Default: `heads`.
+  int head_dim = 0;
+  std::optional<int> v_head_dim{};  ///< Default: `head_dim`.
+  DType dtype = DType::bf16;
+  std::optional<DType> kv_dtype{};   ///< Default: `dtype`.
+  std::optional<DType> out_dtype{};  ///< Default: `dtype`, or bf16 where that is fp8.
+  int page_size = 0;                 ///< 0 is contiguous KV.
+  Mask mask{};
+  std::optional<double> scale{};  ///< Default: `1 / sqrt(head_dim)`.
+  std::optional<double> softcap{};
+  bool sinks = false;
+  PositionEncoding position_encoding{};
+  bool shared_kv = false;
+  std::string score_mod{};  ///< CUDA code: trust it as you trust code.
+  std::string mask_mod{};   ///< CUDA code: trust it as you trust code.
+  std::vector<HookTensor> tensors{};
+  AppendOptions append{};
+  bool batch_invariant = false;
+
+  /// Parses and checks a JSON spec. The result is resolved.
+  static Spec from_json(std::string_view text);
+  /// The resolved spec as JSON, which `from_json` reads back.
+  std::string to_json() const;
+  /// Checks every field, and returns a copy with the defaults filled in.
+  Spec resolved() const;
+
+  bool operator==(const Spec&) const = default;
+};
+
+}  // namespace attnjit

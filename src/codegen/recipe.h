@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "attnjit/plan.h"
+#include "plan/launch_record.h"
+
+namespace attnjit::detail {
+
+/// One named value or type of a kernel's preamble.
+struct Constant {
+  std::string type;  ///< "int", "bool", "float", an array such as "u64[]", or "using" for a type alias.
+  std::string name;
+  std::string value;
+  std::string reason;
+
+  static Constant integer(std::string name, long long value, std::string reason = {});
+  static Constant flag(std::string name, bool value, std::string reason = {});
+  static Constant real(std::string name, double value, std::string reason = {});
+  /// An alias of the tag in templates/common/types.cuh that stands for `dtype`.
+  static Constant alias(std::string name, DType dtype, std::string reason = {});
+  /// An array in device memory, which may be indexed at run time.
+  static Constant table(const std::string& element, std::string name, const std::vector<std::string>& values,
+                        std::string reason = {});
+};
+
+/// Text that stands in for a file under templates/.
+struct GeneratedFile {
+  std::string path;
+  std::string text;
+};
+
+/// What the planner decided for one kernel: all that rendering needs.
+struct Recipe {
+  LaunchRecord launch{};
+  std::string purpose{};
+  std::string entry{};              ///< The template that defines the kernel.
+  std::vector<Constant> facts{};    ///< What follows from the spec and the target.
+  std::vector<Constant> choices{};  ///< What the planner chose, each with its reason.
+  std::vector<GeneratedFile> generated{};
+};
+
+}  // namespace attnjit::detail

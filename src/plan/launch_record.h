@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+namespace attnjit::detail {
+
+/// Rises when kernels built by an older version can no longer be launched: a parameter struct, the workspace layout
+/// or the meaning of a LaunchRecord has changed.
+constexpr int kernel_abi = 1;
+
+/// All that the runtime knows of a kernel besides the spec. Bundles store it, so their cubins outlive a retuning.
+struct LaunchRecord {
+  std::string name{};
+  int threads = 0;
+  int shared_bytes = 0;
+  int blocks_per_sm = 1;
+  int tile_rows = 0;     ///< Attention: the (token, head) pairs of one work item.
+  int request_rows = 0;  ///< Decode: requests with at most this many such pairs for each KV head come here.
+  int box_rows = 0;      ///< Attention: the keys that one TMA copy moves, or 0 if the kernel has no tensor maps.
+
+  bool operator==(const LaunchRecord&) const = default;
+};
+
+}  // namespace attnjit::detail

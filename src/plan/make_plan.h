@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "attnjit/plan.h"
+#include "plan/launch_record.h"
+
+namespace attnjit::detail {
+
+struct PlanData {
+  Spec spec;  ///< Resolved.
+  Operation operation = Operation::attention;
+  Arch arch = Arch::sm_90a;
+  std::vector<Kernel> kernels;
+  std::vector<LaunchRecord> launches;  ///< One for each kernel.
+};
+
+/// Replaces choices of the planner, for tests and tuning: {"prefill.STAGES", 2}. An unknown name is refused.
+using Tuning = std::map<std::string, int>;
+
+/// A pure function of its arguments.
+Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning = {});
+
+}  // namespace attnjit::detail

@@ -1,0 +1,20 @@
+// The stated limits. docs/limits.md lists them for users.
+#pragma once
+
+#include <cstddef>
+
+namespace attnjit::detail::limits {
+
+constexpr std::size_t spec_bytes = std::size_t{1} << 20;
+constexpr int json_depth = 32;
+constexpr int heads = 1024;
+constexpr int head_dim = 512;
+constexpr int mla_head_dim = 576;
+constexpr int page_size = 1 << 20;
+constexpr std::size_t hook_bytes = 4096;
+constexpr int hook_tensors = 8;
+constexpr int requests = 1 << 20;
+constexpr int query_tokens = 1 << 24;
+constexpr int kv_len = 1 << 28;  ///< Also bounds `window`, `sink_tokens` and `chunk`.
+
+}  // namespace attnjit::detail::limits

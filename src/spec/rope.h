@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "attnjit/spec.h"
+
+namespace attnjit::detail {
+
+struct RopeFrequencies {
+  std::vector<double> radians;  ///< The angle of each pair of channels at position 1.
+  double factor = 1;            ///< Multiplies cos and sin.
+};
+
+/// The frequencies that Hugging Face transformers uses for a resolved RoPE encoding.
+RopeFrequencies rope_frequencies(const PositionEncoding& rope);
+
+}  // namespace attnjit::detail

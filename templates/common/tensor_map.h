@@ -1,0 +1,6 @@
+// A CUtensorMap, which the host encodes and TMA reads.
+#pragma once
+
+struct alignas(128) TensorMap {
+  unsigned long long opaque[16];
+};

@@ -1,0 +1,23 @@
+// cp.async: one thread's asynchronous copies from global to shared memory.
+#pragma once
+#include "common/types.cuh"
+
+// Copies 4, 8 or 16 bytes. Unless `live`, it reads nothing and writes zeros.
+template <int BYTES>
+DEVICE void copy_async(u32 to, const void* from, bool live) {
+  if constexpr (BYTES == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live ? 16 : 0)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(BYTES), "r"(live ? BYTES : 0)
+                 : "memory");
+  }
+}
+
+DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most PENDING of this thread's committed groups are in flight.
+template <int PENDING>
+DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}

@@ -1,0 +1,34 @@
+// Global and shared memory. Every access to a tensor goes through `load` and `store`, where the emulator checks it.
+#pragma once
+#include "common/types.cuh"
+
+template <class T>
+DEVICE T load(const T* from) {
+  return *from;
+}
+
+template <class T>
+DEVICE void store(T* to, const T& value) {
+  *to = value;
+}
+
+extern __shared__ __align__(1024) u8 shared_bytes[];
+
+// The block's dynamic shared memory.
+template <class T>
+DEVICE T& shared_memory() {
+  return *reinterpret_cast<T*>(shared_bytes);
+}
+
+// The 32-bit address that copy, matrix and barrier instructions take.
+DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+template <class T>
+DEVICE T load_shared(u32 from) {
+  return *static_cast<const T*>(__cvta_shared_to_generic(from));
+}
+
+template <class T>
+DEVICE void store_shared(u32 to, const T& value) {
+  *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
+}
