@@ -37,3 +37,11 @@ target_include_directories(attnjit_core PUBLIC include src templates)
 target_include_directories(attnjit_core SYSTEM PUBLIC ${ATTNJIT_CUDA_INCLUDE} ${ATTNJIT_XXHASH_INCLUDE})
 target_link_libraries(attnjit_core PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads
                                           ${CMAKE_DL_LIBS})
+
+if(ATTNJIT_BUILD_TOOLS OR ATTNJIT_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()
+if(ATTNJIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

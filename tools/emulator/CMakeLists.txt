@@ -1,0 +1,3 @@
+add_library(attnjit_emulator INTERFACE)
+target_include_directories(attnjit_emulator INTERFACE ..)
+target_link_libraries(attnjit_emulator INTERFACE attnjit_core)

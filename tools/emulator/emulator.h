@@ -1,0 +1,22 @@
+// Runs generated kernels on the CPU, more strictly than a GPU does. docs/emulator.md lists what it checks.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "attnjit/plan.h"
+#include "runtime/device.h"
+
+namespace attnjit::emulator {
+
+struct Options {
+  Arch arch = Arch::sm_90a;  ///< The GPU to pose as.
+  int sms = 4;               ///< Also how many multiprocessors' worth of blocks run at once.
+  std::uint64_t seed = 0;    ///< Fixes the order in which threads and blocks take turns.
+};
+
+/// A device for `PlannerOptions::device`. Its memory is host memory from `allocate`, and kernels may touch no other.
+/// A launch runs to its end in the calling thread. A fault is thrown from there, as `ErrorCode::device_failed`.
+std::shared_ptr<detail::Device> make_device(const Options& options = {});
+
+}  // namespace attnjit::emulator
