@@ -14,4 +14,10 @@ struct RopeFrequencies {
 /// The frequencies that Hugging Face transformers uses for a resolved RoPE encoding.
 RopeFrequencies rope_frequencies(const PositionEncoding& rope);
 
+/// Whether the frequencies depend on `max_positions`.
+bool depends_on_length(const PositionEncoding& rope);
+
+/// How much YaRN enlarges Q and K when it stretches the context by `factor`.
+double yarn_magnitude(double factor, double mscale);
+
 }  // namespace attnjit::detail

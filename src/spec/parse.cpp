@@ -1,0 +1,173 @@
+// JSON to Spec. Only the form of each value is checked here: ranges and combinations are left to Spec::resolved.
+#include <algorithm>
+
+#include "attnjit/spec.h"
+#include "spec/json.h"
+#include "spec/names.h"
+#include "support/text.h"
+
+namespace attnjit {
+namespace detail {
+namespace {
+
+/// What other libraries call our keys, and our keys given at the wrong level.
+void redirect_foreign_keys(const Json& root) {
+  static constexpr std::pair<std::string_view, std::string_view> meanings[] = {
+      {"num_attention_heads", "heads"},
+      {"num_qo_heads", "heads"},
+      {"num_key_value_heads", "kv_heads"},
+      {"head_size", "head_dim"},
+      {"block_size", "page_size"},
+      {"logits_soft_cap", "softcap"},
+      {"causal", "mask.causal"},
+      {"is_causal", "mask.causal"},
+      {"window", "mask.window"},
+      {"sliding_window", "mask.window"},
+      {"window_left", "mask.window, which is window_left + 1"},
+      {"sink_tokens", "mask.sink_tokens"},
+      {"chunk", "mask.chunk"},
+      {"rope", "position_encoding"},
+      {"alibi", "position_encoding"},
+      {"rope_theta", "position_encoding.theta"},
+      {"rope_scaling", "position_encoding.scaling"},
+  };
+  for (const auto& [key, ours] : meanings) {
+    if (root[key].present()) reject("unknown key \"{}\"; did you mean {}?", key, ours);
+  }
+}
+
+Mask read_mask(const Json& json) {
+  if (!json) return {};
+  if (!json.is_object()) return {.causal = json.choice(std::array{"none"sv, "causal"sv}, true)};
+  json.allow_keys({"causal", "window", "sink_tokens", "chunk", "custom"});
+  Mask mask{.causal = json["causal"].value_or(true),
+            .window = json["window"].maybe<int>(),
+            .sink_tokens = json["sink_tokens"].maybe<int>(),
+            .chunk = json["chunk"].maybe<int>()};
+  if (const Json custom = json["custom"]; custom.is_bool()) {
+    mask.custom = custom.as<bool>() ? CustomMask::full : CustomMask::none;
+  } else if (custom) {
+    if (!custom.is_string() || lower_case(custom.as<std::string>()) != "tail")
+      custom.must_be("false, true or \"tail\"");
+    mask.custom = CustomMask::tail;
+  }
+  return mask;
+}
+
+std::optional<RopeScaling> read_scaling(const Json& json) {
+  if (!json) return std::nullopt;
+  json.allow_keys({"rope_type", "type", "factor", "original_max_position_embeddings", "attention_factor",
+                   "low_freq_factor", "high_freq_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
+                   "truncate", "short_factor", "long_factor"});
+  // Older configs say `type`, and transformers saves both.
+  const Json type = json["rope_type"] || !json["type"] ? json["rope_type"] : json["type"];
+  if (!type) type.must_be(alternatives(rope_type_names));
+  if (type.is_string() && lower_case(type.as<std::string>()) == "default") {
+    json.allow_keys({"rope_type", "type"});
+    return std::nullopt;
+  }
+  const RopeType rope_type = type.choice(rope_type_names, RopeType::linear);
+  if (json["type"].choice(rope_type_names, rope_type) != rope_type) json["type"].must_be("the same as rope_type");
+  return RopeScaling{.rope_type = rope_type,
+                     .factor = json["factor"].maybe<double>(),
+                     .original_max_position_embeddings = json["original_max_position_embeddings"].maybe<int>(),
+                     .attention_factor = json["attention_factor"].maybe<double>(),
+                     .low_freq_factor = json["low_freq_factor"].maybe<double>(),
+                     .high_freq_factor = json["high_freq_factor"].maybe<double>(),
+                     .beta_fast = json["beta_fast"].maybe<double>(),
+                     .beta_slow = json["beta_slow"].maybe<double>(),
+                     .mscale = json["mscale"].maybe<double>(),
+                     .mscale_all_dim = json["mscale_all_dim"].maybe<double>(),
+                     .truncate = json["truncate"].maybe<bool>(),
+                     .short_factor = json["short_factor"].list<double>(),
+                     .long_factor = json["long_factor"].list<double>()};
+}
+
+PositionEncoding read_position_encoding(const Json& json) {
+  if (!json.is_object()) return {.type = json.choice(position_names, PositionType::none)};
+  json.allow_keys({"type", "theta", "dim", "offset", "pairing", "apply", "scaling", "max_positions"});
+  if (!json["type"]) json["type"].must_be(alternatives(position_names));
+  PositionEncoding encoding{.type = json["type"].choice(position_names, PositionType::none)};
+  if (encoding.type != PositionType::rope) {
+    for (const std::string& key : json.keys()) {
+      if (key != "type" && json[key]) json[key].must_be("left out unless the type is rope");
+    }
+    return encoding;
+  }
+  encoding.theta = json["theta"].value_or(encoding.theta);
+  encoding.dim = json["dim"].maybe<int>();
+  encoding.offset = json["offset"].value_or(encoding.offset);
+  encoding.pairing = json["pairing"].choice(pairing_names, encoding.pairing);
+  encoding.apply = json["apply"].choice(apply_names, encoding.apply);
+  encoding.scaling = read_scaling(json["scaling"]);
+  encoding.max_positions = json["max_positions"].maybe<int>();
+  return encoding;
+}
+
+/// Either {"bias": "f32"} or [{"name": "bias", "dtype": "f32"}].
+std::vector<HookTensor> read_tensors(const Json& json) {
+  std::vector<HookTensor> tensors;
+  if (json.is_array()) {
+    for (const Json& item : json.items()) {
+      item.allow_keys({"name", "dtype"});
+      tensors.push_back({item["name"].as<std::string>(), item["dtype"].as<DType>()});
+    }
+  } else {
+    for (const std::string& name : json.keys()) tensors.push_back({name, json[name].as<DType>()});
+  }
+  return tensors;
+}
+
+std::optional<QkNorm> read_qk_norm(const Json& json) {
+  if (!json) return std::nullopt;
+  if (json.is_bool()) return json.as<bool>() ? std::optional(QkNorm{}) : std::nullopt;
+  if (!json.is_object()) json.must_be("true, false or an object with eps");
+  json.allow_keys({"eps"});
+  return QkNorm{.eps = json["eps"].value_or(QkNorm{}.eps)};
+}
+
+AppendOptions read_append(const Json& json) {
+  json.allow_keys({"bias", "qk_norm", "angles", "mrope_sections", "input_dtype"});
+  return {.bias = json["bias"].value_or(false),
+          .qk_norm = read_qk_norm(json["qk_norm"]),
+          .angles = json["angles"].choice(angles_names, RopeAngles::computed),
+          .mrope_sections = json["mrope_sections"].list<int>(),
+          .input_dtype = json["input_dtype"].maybe<DType>()};
+}
+
+Spec read_spec(const Json& json) {
+  redirect_foreign_keys(json);
+  json.allow_keys({"heads", "kv_heads", "head_dim", "v_head_dim", "dtype", "kv_dtype", "out_dtype", "page_size", "mask",
+                   "scale", "softcap", "sinks", "position_encoding", "shared_kv", "score_mod", "mask_mod", "tensors",
+                   "append", "batch_invariant"});
+  Spec spec;
+  spec.heads = json["heads"].as<int>();
+  spec.kv_heads = json["kv_heads"].maybe<int>();
+  spec.head_dim = json["head_dim"].as<int>();
+  spec.v_head_dim = json["v_head_dim"].maybe<int>();
+  spec.dtype = json["dtype"].value_or(spec.dtype);
+  spec.kv_dtype = json["kv_dtype"].maybe<DType>();
+  spec.out_dtype = json["out_dtype"].maybe<DType>();
+  spec.page_size = json["page_size"].value_or(0);
+  spec.mask = read_mask(json["mask"]);
+  spec.scale = json["scale"].maybe<double>();
+  spec.softcap = json["softcap"].maybe<double>();
+  spec.sinks = json["sinks"].value_or(false);
+  spec.position_encoding = read_position_encoding(json["position_encoding"]);
+  spec.shared_kv = json["shared_kv"].value_or(false);
+  spec.score_mod = json["score_mod"].value_or<std::string>("");
+  spec.mask_mod = json["mask_mod"].value_or<std::string>("");
+  spec.tensors = read_tensors(json["tensors"]);
+  spec.append = read_append(json["append"]);
+  spec.batch_invariant = json["batch_invariant"].value_or(false);
+  return spec;
+}
+
+}  // namespace
+}  // namespace detail
+
+Spec Spec::from_json(std::string_view text) {
+  return detail::read_spec(detail::Json::parse(text, "the spec")).resolved();
+}
+
+}  // namespace attnjit

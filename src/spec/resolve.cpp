@@ -1,0 +1,119 @@
+#include <cmath>
+#include <numeric>
+
+#include "attnjit/spec.h"
+#include "spec/checks.h"
+#include "spec/limits.h"
+
+namespace attnjit {
+namespace detail {
+namespace {
+
+void check_head_dim(std::string_view field, int value, std::string_view otherwise = "") {
+  if (value < 8 || value > limits::head_dim || value % 8 != 0) {
+    reject("{} is {}; it must be a multiple of 8 from 8 to {}{}", field, value, limits::head_dim, otherwise);
+  }
+}
+
+void resolve_shape(Spec& spec) {
+  const int kv_heads = *(spec.kv_heads = spec.kv_heads.value_or(spec.heads));
+  const int v_head_dim = *(spec.v_head_dim = spec.v_head_dim.value_or(spec.head_dim));
+  check_range("heads", spec.heads, 1, limits::heads);
+  if (kv_heads < 1 || spec.heads % kv_heads != 0) {
+    reject("kv_heads is {}; it must be a positive divisor of heads, which is {}", kv_heads, spec.heads);
+  }
+  if (!spec.shared_kv || spec.head_dim != limits::mla_head_dim || v_head_dim != limits::head_dim) {
+    check_head_dim("head_dim", spec.head_dim, ", or 576 with shared_kv and a v_head_dim of 512");
+  }
+  check_head_dim("v_head_dim", v_head_dim);
+  if (spec.shared_kv && v_head_dim > spec.head_dim) {
+    reject("v_head_dim is {}; with shared_kv, V is part of K, so it must be at most head_dim, which is {}", v_head_dim,
+           spec.head_dim);
+  }
+  check_range("page_size", spec.page_size, 0, limits::page_size);
+}
+
+void resolve_dtypes(Spec& spec) {
+  using enum DType;
+  check_dtype("dtype", spec.dtype, {f16, bf16, fp8_e4m3, f32});
+  const DType unquantised = spec.dtype == fp8_e4m3 ? bf16 : spec.dtype;
+  spec.kv_dtype = spec.kv_dtype.value_or(spec.dtype);
+  spec.out_dtype = spec.out_dtype.value_or(unquantised);
+  spec.append.input_dtype = spec.append.input_dtype.value_or(unquantised);
+  check_dtype("kv_dtype", *spec.kv_dtype, {spec.dtype, fp8_e4m3, fp8_e5m2, int8, nvfp4});
+  if (spec.dtype == f32) {
+    check_dtype("with dtype f32, out_dtype", *spec.out_dtype, {f32});
+  } else {
+    check_dtype("out_dtype", *spec.out_dtype, {f16, bf16});
+  }
+  check_dtype("append.input_dtype", *spec.append.input_dtype, {f16, bf16, f32});
+  for (const auto& [field, dim] : {std::pair{"head_dim", spec.head_dim}, {"v_head_dim", *spec.v_head_dim}}) {
+    if (spec.kv_dtype == nvfp4 && dim % 16 != 0) {
+      reject("{} is {}; with kv_dtype nvfp4 it must be a multiple of 16", field, dim);
+    }
+  }
+}
+
+void resolve_mask(Mask& mask) {
+  if (mask.sink_tokens == 0) mask.sink_tokens.reset();
+  if (mask.window) check_range("mask.window", *mask.window, 1, limits::kv_len);
+  if (mask.chunk) check_range("mask.chunk", *mask.chunk, 1, limits::kv_len);
+  if (mask.sink_tokens) check_range("mask.sink_tokens", *mask.sink_tokens, 0, limits::kv_len);
+  if (mask.sink_tokens && !mask.window) {
+    reject("mask.sink_tokens is {}, but there is no window for them to outlast; set mask.window or leave them out",
+           *mask.sink_tokens);
+  }
+  check_enum("mask.custom", mask.custom, custom_mask_names);
+}
+
+void check_shared_rope(const Spec& spec) {
+  const PositionEncoding& rope = spec.position_encoding;
+  if (spec.shared_kv && rope.type == PositionType::rope && rope.apply == RopeApply::on_read &&
+      rope.offset < *spec.v_head_dim) {
+    reject(
+        "position_encoding.offset is {}; with shared_kv and RoPE on_read it must be at least v_head_dim, which is "
+        "{}, so that V is not rotated",
+        rope.offset, *spec.v_head_dim);
+  }
+}
+
+void check_append(const AppendOptions& append, const PositionEncoding& rope) {
+  if (append.qk_norm) check_range("append.qk_norm.eps", append.qk_norm->eps, 1e-30, 1.0);
+  check_enum("append.angles", append.angles, angles_names);
+  const bool rotates = rope.type == PositionType::rope && rope.apply == RopeApply::on_write;
+  constexpr std::string_view mend =
+      "the cache write rotates nothing; it needs a position_encoding of type rope with apply on_write";
+  if (append.angles == RopeAngles::table && !rotates) reject("append.angles is table, but {}", mend);
+
+  const std::vector<int>& sections = append.mrope_sections;
+  if (sections.empty()) return;
+  if (!rotates) reject("append.mrope_sections is set, but {}", mend);
+  if (sections.size() != 3) {
+    reject("append.mrope_sections has {} entries; it must have 3, for time, height and width", sections.size());
+  }
+  const int pairs = *rope.dim / 2;
+  for (const int section : sections) check_range("an entry of append.mrope_sections", section, 0, pairs);
+  if (const int sum = std::reduce(sections.begin(), sections.end()); sum != pairs) {
+    reject("append.mrope_sections adds up to {}; it must add up to {}, half the RoPE dim", sum, pairs);
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+Spec Spec::resolved() const {
+  Spec spec = *this;
+  detail::resolve_shape(spec);
+  detail::resolve_dtypes(spec);
+  detail::resolve_mask(spec.mask);
+  spec.scale = scale.value_or(1 / std::sqrt(head_dim));
+  detail::check_positive("scale", *spec.scale);
+  if (softcap) detail::check_positive("softcap", *softcap);
+  detail::resolve_position_encoding(spec.position_encoding, head_dim);
+  detail::check_shared_rope(spec);
+  detail::resolve_hooks(spec);
+  detail::check_append(spec.append, spec.position_encoding);
+  return spec;
+}
+
+}  // namespace attnjit
