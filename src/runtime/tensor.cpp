@@ -19,7 +19,7 @@ void check_dimension(const Tensor& tensor, const char* call, int dim) {
 }
 
 void* advance(const Tensor& tensor, std::int64_t elements) {
-  if (tensor.data == nullptr) return nullptr;
+  if (tensor.data == nullptr || tensor.elements() == 0) return tensor.data;
   return static_cast<char*>(tensor.data) + elements * (bits(tensor.dtype) / 8);
 }
 

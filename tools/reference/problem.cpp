@@ -1,0 +1,137 @@
+#include "reference/problem.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace attnjit::reference {
+namespace {
+
+std::int64_t floor_div(std::int64_t value, std::int64_t step) { return value / step - (value % step < 0 ? 1 : 0); }
+
+}  // namespace
+
+void for_each_tensor(Batch& batch, AttentionArgs& args,
+                     const std::function<void(const std::string& name, Tensor& tensor)>& visit) {
+  const std::pair<const char*, Tensor*> fields[] = {
+      {"q_indptr", &batch.q_indptr},
+      {"q_lens", &batch.q_lens},
+      {"page_table", &batch.page_table},
+      {"kv_lens", &batch.kv_lens},
+      {"page_indptr", &batch.page_indptr},
+      {"page_indices", &batch.page_indices},
+      {"last_page_len", &batch.last_page_len},
+      {"v_page_table", &batch.v_page_table},
+      {"kv_indptr", &batch.kv_indptr},
+      {"cache_rows", &batch.cache_rows},
+      {"live_requests", &batch.live_requests},
+      {"q_positions", &batch.q_positions},
+      {"q", &args.q},
+      {"k", &args.k},
+      {"v", &args.v},
+      {"out", &args.out},
+      {"lse", &args.lse},
+      {"q_rope", &args.q_rope},
+      {"sinks", &args.sinks},
+      {"alibi_slopes", &args.alibi_slopes},
+      {"q_scale", &args.q_scale},
+      {"k_scale", &args.k_scale},
+      {"v_scale", &args.v_scale},
+      {"k_block_scales", &args.k_block_scales},
+      {"v_block_scales", &args.v_block_scales},
+      {"mask_bits", &args.mask_bits},
+      {"mask_indptr", &args.mask_indptr},
+  };
+  for (const auto& [name, tensor] : fields) visit(name, *tensor);
+  for (NamedTensor& named : args.tensors) visit(named.name, named.tensor);
+}
+
+Request::Request(const Spec& spec, const Batch& batch, int request) : index(request), spec_(&spec), batch_(&batch) {
+  if (batch.q_indptr) {
+    first_query_ = get_int(batch.q_indptr, {index});
+    q_len = get_int(batch.q_indptr, {index + 1}) - first_query_;
+  } else {
+    q_len = get_int(batch.q_lens, {index});
+  }
+
+  if (batch.page_indptr) {
+    key_base_ = get_int(batch.page_indptr, {index});
+    const int pages = get_int(batch.page_indptr, {index + 1}) - key_base_;
+    kv_len = pages == 0 ? 0 : (pages - 1) * spec.page_size + get_int(batch.last_page_len, {index});
+  } else if (batch.kv_indptr) {
+    key_base_ = get_int(batch.kv_indptr, {index});
+    kv_len = get_int(batch.kv_indptr, {index + 1}) - key_base_;
+  } else {
+    key_base_ = batch.cache_rows ? get_int(batch.cache_rows, {index}) : index;
+    kv_len = get_int(batch.kv_lens, {index});
+  }
+}
+
+Tensor Request::rows(const Tensor& per_token) const {
+  const Tensor tokens = batch_->q_indptr ? per_token : per_token.select(0, index);
+  return tokens.slice(0, first_query_, first_query_ + q_len);
+}
+
+int Request::position(int i) const {
+  return batch_->q_positions ? get_int(rows(batch_->q_positions), {i}) : i + kv_len - q_len;
+}
+
+int Request::page(int j, bool of_v) const {
+  const Tensor& k_table = batch_->page_indptr ? batch_->page_indices : batch_->page_table;
+  const Tensor& table = of_v && batch_->v_page_table ? batch_->v_page_table : k_table;
+  const int entry = j / spec_->page_size;
+  return batch_->page_indptr ? get_int(table, {key_base_ + entry}) : get_int(table, {index, entry});
+}
+
+Tensor Request::key(const Tensor& cache, int j, bool of_v) const {
+  if (spec_->page_size > 0) return cache.select(0, page(j, of_v)).select(0, j % spec_->page_size);
+  return batch_->kv_indptr ? cache.select(0, key_base_ + j) : cache.select(0, key_base_).select(0, j);
+}
+
+bool Request::sees(int i, int position, int j) const {
+  const Mask& mask = spec_->mask;
+  if (mask.causal && j > i + kv_len - q_len) return false;
+  if (mask.window && j <= std::int64_t{position} - *mask.window && j >= mask.sink_tokens.value_or(0)) return false;
+  return !mask.chunk || j / *mask.chunk == floor_div(position, *mask.chunk);
+}
+
+std::vector<KeyRange> Request::seen_keys() const {
+  const Mask& mask = spec_->mask;
+  std::vector<KeyRange> ranges;
+  const auto add = [&](std::int64_t begin, std::int64_t end) {
+    if (begin < end) ranges.push_back({static_cast<int>(begin), static_cast<int>(end)});
+  };
+  for (int i = 0; i < q_len; ++i) {
+    const std::int64_t p = position(i);
+    std::int64_t begin = 0;
+    std::int64_t end = mask.causal ? i + kv_len - q_len + 1 : kv_len;
+    if (mask.chunk) {
+      const std::int64_t chunk_begin = floor_div(p, *mask.chunk) * *mask.chunk;
+      begin = std::max(begin, chunk_begin);
+      end = std::min(end, chunk_begin + *mask.chunk);
+    }
+    add(begin, std::min<std::int64_t>(end, mask.sink_tokens.value_or(0)));
+    add(mask.window ? std::max(begin, p - *mask.window + 1) : begin, end);
+  }
+
+  std::sort(ranges.begin(), ranges.end(), [](KeyRange a, KeyRange b) { return a.begin < b.begin; });
+  std::vector<KeyRange> merged;
+  for (const KeyRange range : ranges) {
+    if (merged.empty() || range.begin > merged.back().end) merged.push_back(range);
+    merged.back().end = std::max(merged.back().end, range.end);
+  }
+  return merged;
+}
+
+int request_slots(const Batch& batch) {
+  return static_cast<int>(batch.q_indptr ? batch.q_indptr.shape[0] - 1 : batch.q_lens.shape[0]);
+}
+
+std::vector<Request> live_requests(const Spec& spec, const Batch& batch) {
+  const int count = batch.live_requests ? get_int(batch.live_requests, {0}) : request_slots(batch);
+  std::vector<Request> requests;
+  requests.reserve(count);
+  for (int index = 0; index < count; ++index) requests.emplace_back(spec, batch, index);
+  return requests;
+}
+
+}  // namespace attnjit::reference
