@@ -25,6 +25,9 @@ struct Constant {
                         std::string reason = {});
 };
 
+/// The shortest literal that gives the float nearest to `value`.
+std::string float_literal(double value);
+
 /// Text that stands in for a file under templates/.
 struct GeneratedFile {
   std::string path;

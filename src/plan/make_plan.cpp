@@ -1,0 +1,46 @@
+#include "plan/make_plan.h"
+
+#include "codegen/render.h"
+#include "plan/recipes.h"
+#include "support/fail.h"
+
+namespace attnjit::detail {
+namespace {
+
+std::vector<Recipe> recipes(const Spec& spec, Operation operation, const Target& target, Tuner& tuner) {
+  switch (operation) {
+    case Operation::attention:
+      return attention_recipes(spec, target, tuner);
+    default:
+      fail(ErrorCode::unsupported, "operation {} is not built", name(operation));
+  }
+}
+
+Kernel describe(const Recipe& recipe, const Spec& spec, Arch arch) {
+  Kernel kernel{recipe.launch.name,         recipe.purpose,
+                render(recipe, spec, arch), recipe.launch.threads,
+                recipe.launch.shared_bytes, {}};
+  for (const Constant& choice : recipe.choices) kernel.choices.push_back({choice.name, choice.value, choice.reason});
+  return kernel;
+}
+
+}  // namespace
+
+Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning) {
+  auto data = std::make_shared<PlanData>();
+  data->spec = spec.resolved();
+  data->operation = operation;
+  data->arch = arch;
+  const Target& target = target_of(arch);
+  Tuner tuner(tuning);
+  for (Recipe& recipe : recipes(data->spec, operation, target, tuner)) {
+    recipe.facts.push_back(Constant::flag("DEPENDENT_LAUNCH", target.dependent_launch));
+    recipe.facts.push_back(Constant::flag("FP8_CONVERSIONS", target.fp8_conversions));
+    data->kernels.push_back(describe(recipe, data->spec, arch));
+    data->launches.push_back(recipe.launch);
+  }
+  tuner.refuse_unknown_names();
+  return Plan(std::move(data));
+}
+
+}  // namespace attnjit::detail

@@ -1,0 +1,14 @@
+// The planning of each operation: a resolved spec and a target in, one recipe for each kernel out.
+#pragma once
+
+#include <vector>
+
+#include "codegen/recipe.h"
+#include "plan/target.h"
+#include "plan/tuner.h"
+
+namespace attnjit::detail {
+
+std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tuner& tuner);
+
+}  // namespace attnjit::detail

@@ -1,0 +1,43 @@
+// Parameters that describe tensors and a batch. The host and the kernels compile this same file.
+#pragma once
+
+// Rows of channels. Strides are in bytes, and 0 for a dimension that the tensor lacks.
+struct View {
+  char* data;
+  long long outer;  // between pages, rows of a linear cache, or padded requests
+  long long row;    // between tokens
+  long long head;
+};
+
+// A factor for a whole tensor or for each KV head. Null means 1.
+struct Scale {
+  const float* data;
+  int stride;
+};
+
+// The caller's index arrays. Those of the forms that are not in use are null.
+struct BatchParams {
+  const int* q_indptr;       // [requests + 1]
+  const int* q_lens;         // [requests]
+  const int* kv_lens;        // [requests]
+  const int* kv_indptr;      // [requests + 1]
+  const int* page_indptr;    // [requests + 1]
+  const int* last_page_len;  // [requests]
+  const int* cache_rows;     // [requests]
+  const int* live_requests;  // [1]
+  const int* k_table;        // page ids: a block table or CSR indices
+  const int* v_table;        // the same, unless V has its own
+  int table_stride;          // between the rows of a block table
+  int requests;
+  View q_positions;  // int
+};
+
+// One request, whatever form its batch came in.
+struct Request {
+  int index;
+  int q_start;  // its first token in a ragged tensor, and 0 in a padded one
+  int q_len;
+  int kv_len;
+  int kv_start;  // its first entry of the page table, or its first row of contiguous KV
+  int kv_outer;  // its row of a linear cache
+};
