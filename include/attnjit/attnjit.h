@@ -1,10 +1,14 @@
 // Everything that a program embedding attnjit needs.
 #pragma once
 
+#include "attnjit/append.h"
 #include "attnjit/attention.h"
 #include "attnjit/dispatch.h"
 #include "attnjit/dtype.h"
 #include "attnjit/error.h"
+#include "attnjit/merge.h"
+#include "attnjit/mla.h"
+#include "attnjit/paged_cache.h"
 #include "attnjit/plan.h"
 #include "attnjit/planner.h"
 #include "attnjit/spec.h"

@@ -3,8 +3,11 @@
 #include <cstddef>
 #include <memory>
 
+#include "attnjit/append.h"
 #include "attnjit/attention.h"
 #include "attnjit/export.h"
+#include "attnjit/merge.h"
+#include "attnjit/mla.h"
 #include "attnjit/plan.h"
 #include "attnjit/spec.h"
 #include "attnjit/tensor.h"
@@ -50,6 +53,18 @@ class ATTNJIT_API Dispatch {
                     Stream stream = nullptr) const;
   /// Once per layer. Runs that share a workspace must be ordered on one stream.
   void run(const Schedule& step, const AttentionArgs& args, Stream stream = nullptr) const;
+
+  // Each of these needs a plan for the operation of its name, and neither a schedule nor a workspace.
+
+  void merge(const MergeArgs& args, Stream stream = nullptr) const;
+  /// Takes the batch that attention takes: its queries are the new tokens, which its key lengths already count.
+  /// Here `q_indptr` may also be int64.
+  void append(const Batch& batch, const AppendArgs& args, Stream stream = nullptr) const;
+  void mla_append(const Batch& batch, const MlaAppendArgs& args, Stream stream = nullptr) const;
+  /// The batch says where the cached tokens are. It needs no queries.
+  void mla_gather(const Batch& batch, const MlaGatherArgs& args, Stream stream = nullptr) const;
+  /// The batch says where the keys go. It needs no queries.
+  void mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream stream = nullptr) const;
 
  private:
   std::shared_ptr<const detail::Program> program_;
