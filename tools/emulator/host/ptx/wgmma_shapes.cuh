@@ -1,0 +1,1 @@
+// The templates in wgmma.cuh serve every shape.
