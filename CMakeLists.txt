@@ -37,6 +37,9 @@ target_include_directories(attnjit_core PUBLIC include src templates)
 target_include_directories(attnjit_core SYSTEM PUBLIC ${ATTNJIT_CUDA_INCLUDE} ${ATTNJIT_XXHASH_INCLUDE})
 target_link_libraries(attnjit_core PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads
                                           ${CMAKE_DL_LIBS})
+get_filename_component(cuda_prefix ${ATTNJIT_CUDA_INCLUDE} DIRECTORY)
+set_source_files_properties(src/jit/find_nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS ATTNJIT_CUDA_PREFIX="${cuda_prefix}")
+set_source_files_properties(src/planner.cpp PROPERTIES COMPILE_DEFINITIONS ATTNJIT_VERSION="${PROJECT_VERSION}")
 
 if(ATTNJIT_BUILD_TOOLS OR ATTNJIT_BUILD_TESTS)
   add_subdirectory(tools)

@@ -3,9 +3,11 @@
 
 #include "attnjit/append.h"
 #include "attnjit/attention.h"
+#include "attnjit/bundle.h"
 #include "attnjit/dispatch.h"
 #include "attnjit/dtype.h"
 #include "attnjit/error.h"
+#include "attnjit/event.h"
 #include "attnjit/merge.h"
 #include "attnjit/mla.h"
 #include "attnjit/paged_cache.h"

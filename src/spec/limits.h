@@ -7,6 +7,10 @@ namespace attnjit::detail::limits {
 
 constexpr std::size_t spec_bytes = std::size_t{1} << 20;
 constexpr int json_depth = 32;
+constexpr int model_layers = 4096;
+constexpr std::size_t source_bytes = std::size_t{16} << 20;
+constexpr std::size_t cache_entry_bytes = std::size_t{256} << 20;
+constexpr std::size_t bundle_bytes = std::size_t{1} << 30;
 constexpr int heads = 1024;
 constexpr int head_dim = 512;
 constexpr int mla_head_dim = 576;

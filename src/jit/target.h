@@ -1,0 +1,20 @@
+// Which plans and cubins a GPU can run.
+#pragma once
+
+#include <string>
+
+#include "attnjit/plan.h"
+#include "runtime/device.h"
+
+namespace attnjit::detail {
+
+/// Throws `unsupported` unless the GPU has the plan's instructions and enough shared memory.
+void check_runs_on(const Plan& plan, const DeviceInfo& gpu);
+
+/// What to compile a plan for so that it runs on this GPU. A portable plan is compiled for the GPU's own model.
+std::string compile_target(Arch arch, const DeviceInfo& gpu);
+
+/// Whether a cubin that was compiled for `arch` itself runs on this GPU.
+bool cubin_runs_on(Arch arch, const DeviceInfo& gpu);
+
+}  // namespace attnjit::detail

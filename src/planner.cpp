@@ -1,0 +1,224 @@
+#include "attnjit/planner.h"
+
+#include <algorithm>
+
+#include "jit/builder.h"
+#include "jit/bundle_format.h"
+#include "jit/compile_log.h"
+#include "jit/edited_sources.h"
+#include "jit/find_nvrtc.h"
+#include "jit/nvrtc.h"
+#include "jit/stopwatch.h"
+#include "jit/target.h"
+#include "plan/make_plan.h"
+#include "runtime/cuda_device.h"
+#include "runtime/driver.h"
+#include "runtime/program.h"
+#include "support/fail.h"
+#include "support/files.h"
+
+namespace attnjit {
+
+using namespace detail;
+
+namespace {
+
+PlannerOptions checked(PlannerOptions options) {
+  if (options.compile_threads < 0)
+    refuse("compile_threads is {}; it must be positive, or 0 for one for each core", options.compile_threads);
+  if (options.source_dir.empty()) options.source_dir = environment("ATTNJIT_SOURCE_DIR");
+  std::error_code ignored;
+  if (!options.source_dir.empty() && !std::filesystem::is_directory(options.source_dir, ignored)) {
+    refuse("the source folder {} does not exist; `attnjit emit SPEC -o FOLDER` makes one", options.source_dir.string());
+  }
+  return options;
+}
+
+/// Whether bundled kernels can stand for the plan. Those for an older model of the same generation can.
+bool serves(const BundleEntry& entry, const Plan& plan, const DeviceInfo& gpu) {
+  const auto fits = [&](const BundledKernel& kernel) {
+    return kernel.record.shared_bytes <= gpu.shared_bytes_per_block;
+  };
+  return entry.item.operation == plan.operation() && entry.item.spec == plan.spec() && entry.item.arch <= plan.arch() &&
+         cubin_runs_on(entry.item.arch, gpu) && std::ranges::all_of(entry.kernels, fits);
+}
+
+bool holds(const Bundle& bundle, const Plan& plan) {
+  return std::ranges::any_of(bundle.data().entries, [&](const BundleEntry& entry) {
+    return entry.item.operation == plan.operation() && entry.item.spec == plan.spec();
+  });
+}
+
+}  // namespace
+
+struct Planner::State {
+  explicit State(PlannerOptions given)
+      : options(checked(std::move(given))),
+        builder(DiskCache(options.cache_dir, options.cache_bytes), options.log, options.compile_threads) {}
+
+  Arch default_arch() const {
+    if (options.arch) return *options.arch;
+    return (options.device ? arch_for(options.device->info().compute_capability) : current_arch())
+        .value_or(Arch::sm_90a);
+  }
+
+  /// One job for each kernel, still without its compiler. `edited` tells whether a file replaces any source.
+  std::vector<Job> jobs_for(const Plan& plan, bool* edited = nullptr) const {
+    std::vector<Job> jobs;
+    for (const Kernel& kernel : plan.kernels()) {
+      const std::optional<std::string> text = edited_source(options.source_dir, kernel, builder);
+      if (text && edited != nullptr) *edited = true;
+      jobs.push_back({nullptr, kernel.name, text.value_or(kernel.source)});
+    }
+    return jobs;
+  }
+
+  std::vector<Built> build(std::span<const Job> jobs) const {
+    if (options.compile) return builder.build(jobs);
+    std::vector<Built> results;
+    for (const Job& job : jobs) {
+      std::optional<Binary> binary = builder.cached(job);
+      if (!binary) fail(ErrorCode::no_compiler, "{} is not in the cache, and compiling is switched off", job.name);
+      results.push_back({.binary = std::move(*binary)});
+    }
+    return results;
+  }
+
+  /// Builds each plan for its own target, whatever GPU this machine has.
+  std::vector<Built> build_offline(std::span<const Plan> plans, bool line_info) const {
+    const std::filesystem::path library = find_nvrtc({.given = options.nvrtc});
+    std::vector<Job> jobs;
+    for (const Plan& plan : plans) {
+      const auto nvrtc = std::make_shared<Nvrtc>(library, std::string(name(plan.arch())), line_info);
+      for (Job& job : jobs_for(plan)) jobs.emplace_back(std::move(job)).compiler = nvrtc;
+    }
+    return build(jobs);
+  }
+
+  std::vector<Built> build_for(const Device& device, const Plan& plan, std::vector<Job> jobs) const {
+    try {
+      std::shared_ptr<const Compiler> compiler = device.compiler();
+      if (!compiler) {
+        const Driver* cuda = driver_if_open();
+        const NvrtcSearch search{.given = options.nvrtc, .driver_major = cuda != nullptr ? cuda->version / 1000 : 0};
+        compiler = std::make_shared<Nvrtc>(find_nvrtc(search), compile_target(plan.arch(), device.info()));
+      }
+      for (Job& job : jobs) job.compiler = compiler;
+      return build(jobs);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::no_compiler || device.compiler()) throw;
+      fail(ErrorCode::no_compiler, "{}.\n{}", error.what(), how_to_bundle(plan, device.info()));
+    }
+  }
+
+  std::string how_to_bundle(const Plan& plan, const DeviceInfo& gpu) const {
+    const Arch arch =
+        cubin_runs_on(plan.arch(), gpu) ? plan.arch() : arch_for(gpu.compute_capability).value_or(plan.arch());
+    for (const Bundle& bundle : options.bundles) {
+      if (bundle.current() || !holds(bundle, plan)) continue;
+      return fmt::format(
+          "The kernels in {0} have ABI {1}, and this attnjit has ABI {2}. On a machine with NVRTC, run:\n"
+          "  attnjit compile '{0}' -o new.bundle",
+          bundle.data().origin, bundle.data().abi, kernel_abi);
+    }
+    return fmt::format(
+        "No bundle has {0} for this spec and {1}. To make one, run this on a machine with NVRTC:\n"
+        "attnjit compile - --operation {0} --arch {1} -o extra.bundle <<'SPEC'\n{2}\nSPEC",
+        name(plan.operation()), name(arch), plan.spec().to_json());
+  }
+
+  const BundleEntry* find_bundled(const Plan& plan, const DeviceInfo& gpu) const {
+    const BundleEntry* best = nullptr;
+    for (const Bundle& bundle : options.bundles) {
+      if (!bundle.current() && holds(bundle, plan)) {
+        builder.report(warning(std::string(name(plan.operation())),
+                               fmt::format("{} is passed over: it has another kernel ABI", bundle.data().origin)));
+      }
+      for (const BundleEntry& entry : bundle.data().entries) {
+        if (bundle.current() && serves(entry, plan, gpu) && (best == nullptr || entry.item.arch > best->item.arch))
+          best = &entry;
+      }
+    }
+    return best;
+  }
+
+  void add(Program& program, const LaunchRecord& record, const std::string& code) const {
+    const Stopwatch watch;
+    program.kernels.push_back({record, program.device->load(record, code)});
+    builder.report(watch.event(EventKind::loaded, record.name, "loaded"));
+  }
+
+  PlannerOptions options;
+  Builder builder;
+};
+
+std::string_view version() { return ATTNJIT_VERSION; }
+
+Planner::Planner(PlannerOptions options) : state_(std::make_shared<State>(std::move(options))) {}
+
+Plan Planner::plan(const Spec& spec, Operation operation) const {
+  return plan(spec, operation, state_->default_arch());
+}
+
+Plan Planner::plan(const Spec& spec, Operation operation, Arch arch) const { return make_plan(spec, operation, arch); }
+
+Dispatch Planner::load(const Plan& plan) const {
+  auto program = std::make_shared<Program>();
+  program->spec = plan.spec();
+  program->operation = plan.operation();
+  program->arch = plan.arch();
+  program->device = state_->options.device ? state_->options.device : open_cuda_device();
+  const Device& device = *program->device;
+  check_runs_on(plan, device.info());
+
+  const Stopwatch watch;
+  bool edited = false;
+  std::vector<Job> jobs = state_->jobs_for(plan, &edited);
+  const bool takes_cubins = device.compiler() == nullptr;
+  if (const BundleEntry* entry = takes_cubins && !edited ? state_->find_bundled(plan, device.info()) : nullptr) {
+    program->arch = entry->item.arch;
+    for (const BundledKernel& kernel : entry->kernels) {
+      state_->builder.report(watch.event(EventKind::bundle_hit, kernel.record.name, "found in a bundle"));
+    }
+    for (const BundledKernel& kernel : entry->kernels) state_->add(*program, kernel.record, std::string(kernel.cubin));
+  } else {
+    const std::vector<Built> built = state_->build_for(device, plan, std::move(jobs));
+    for (std::size_t i = 0; i < built.size(); ++i) state_->add(*program, plan.data().launches[i], built[i].binary.code);
+  }
+  return Dispatch(std::move(program));
+}
+
+std::vector<CompiledKernel> Planner::compile(std::span<const Plan> plans) const {
+  std::vector<Built> built = state_->build_offline(plans, /*line_info=*/true);
+  std::vector<CompiledKernel> kernels;
+  for (const Plan& plan : plans) {
+    for (const Kernel& kernel : plan.kernels()) {
+      auto& [binary, compiled] = built[kernels.size()];
+      const Resources resources = resources_in(binary.log).value_or(Resources{});
+      kernels.push_back({.name = kernel.name,
+                         .cubin = std::move(binary.code),
+                         .log = std::move(binary.log),
+                         .registers = resources.registers,
+                         .spill_bytes = resources.spill_bytes,
+                         .stack_bytes = resources.stack_bytes,
+                         .from_cache = !compiled});
+    }
+  }
+  return kernels;
+}
+
+Bundle Planner::bundle(std::span<const Plan> plans, bool line_info) const {
+  if (plans.empty()) refuse("there are no plans; a bundle needs at least one");
+  const std::vector<Built> built = state_->build_offline(plans, line_info);
+  std::vector<BundleEntry> entries;
+  auto next = built.begin();
+  for (const Plan& plan : plans) {
+    BundleEntry& entry = entries.emplace_back(BundleEntry{{plan.spec(), plan.operation(), plan.arch()}, {}});
+    for (const LaunchRecord& record : plan.data().launches) entry.kernels.push_back({record, (next++)->binary.code});
+  }
+  const std::string& log = built.front().binary.log;
+  const std::string built_by = fmt::format("attnjit {} with {}", version(), log.substr(0, log.find('\n')));
+  return decode_bundle(encode_bundle(entries, built_by), "the bundle in memory");
+}
+
+}  // namespace attnjit

@@ -1,0 +1,44 @@
+// What several commands share: reading a spec, choosing a target, and setting up a Planner.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attnjit/planner.h"
+#include "plan/make_plan.h"
+
+namespace attnjit::cli {
+
+/// Flags that pick a spec out of a model, or change one.
+struct SpecFlags {
+  std::optional<int> layer{};
+  bool absorbed = false;
+  std::optional<int> tensor_parallel{};
+  std::optional<int> page_size{};
+  std::string dtype{};
+  std::string kv_dtype{};
+};
+
+struct PlannerFlags {
+  std::string cache_dir{};
+  std::string source_dir{};
+  std::vector<std::string> bundles{};
+  bool no_compile = false;
+  int jobs = 0;
+  bool verbose = false;
+};
+
+/// The one spec that a file gives. The file is a spec, a config.json or its folder, or "-" for standard input.
+Spec read_spec(const std::string& file, const SpecFlags& flags);
+
+/// The target of that name. With no name, that of the GPU present, else sm_90a.
+Arch choose_arch(const std::string& name);
+
+/// Reads each `NAME=VALUE`.
+detail::Tuning parse_tuning(const std::vector<std::string>& settings);
+
+/// Warnings go to stderr, and with `verbose` so do all other events.
+PlannerOptions planner_options(const PlannerFlags& flags);
+
+}  // namespace attnjit::cli

@@ -1,0 +1,182 @@
+// The command line's grammar and exit status. This is the only file that includes CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <iostream>
+
+#include "attnjit/error.h"
+#include "cli/commands.h"
+
+namespace attnjit::cli {
+namespace {
+
+constexpr int failed = 1;
+constexpr int bad_input = 2;
+
+constexpr const char* file_help = "A spec, a Hugging Face config.json or its folder, or - for standard input";
+constexpr const char* arch_help = "sm_80, sm_86, sm_89, sm_90a, sm_100 or sm_120 (default: this GPU's, else sm_90a)";
+constexpr const char* operation_help = "attention (default), merge, append, mla_append, mla_gather or mla_expand";
+
+/// An empty value would be taken for a flag that was left out.
+CLI::Option* add_text(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
+  return command.add_option(name, value, help)->check([](const std::string& text) {
+    return std::string(text.empty() ? "the value is empty" : "");
+  });
+}
+
+/// A flag that may be repeated, and that never swallows the file after it.
+CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<std::string>& values,
+                      const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_spec_flags(CLI::App& /*command*/, SpecFlags& /*flags*/) {}
+
+void add_planner_flags(CLI::App& command, PlannerFlags& flags) {
+  add_text(command, "--cache-dir", flags.cache_dir,
+           "The kernel cache (default: ATTNJIT_CACHE_DIR, else ~/.cache/attnjit)");
+  command.add_option("-j,--jobs", flags.jobs, "Kernels compiled at once (default: one for each core)")
+      ->check(CLI::Range(1, 1024));
+  command.add_flag("-v,--verbose", flags.verbose, "Report each compile, hit and miss");
+}
+
+void add_source_flag(CLI::App& command, PlannerFlags& flags) {
+  add_text(command, "--source-dir", flags.source_dir, "Use the edited files that `emit -o` wrote to this folder");
+}
+
+void add_tuning(CLI::App& command, std::vector<std::string>& tuning) {
+  add_list(command, "--tune", tuning, "Replace a choice of the planner, as in prefill.STAGES=2")
+      ->type_name("NAME=VALUE");
+}
+
+/// Holds each command's options while they are parsed, and the command that was chosen.
+class Grammar {
+ public:
+  explicit Grammar(CLI::App& app) : app_(app) {
+    add_spec();
+    add_explain();
+    add_emit();
+    add_compile();
+    add_cache();
+  }
+
+  int execute() const { return chosen_(); }
+
+ private:
+  template <class Options>
+  std::pair<CLI::App&, Options&> command(CLI::App& parent, const std::string& name, const std::string& help,
+                                         int (*function)(const Options&)) {
+    const auto options = std::make_shared<Options>();
+    CLI::App& added = *parent.add_subcommand(name, help);
+    added.callback([this, options, function] { chosen_ = [options, function] { return function(*options); }; });
+    return {added, *options};
+  }
+
+  void add_spec() {
+    auto [app, options] = command(app_, "spec", "Print a spec with every default filled in", print_spec);
+    add_text(app, "FILE", options.file, file_help)->required();
+    add_spec_flags(app, options.spec);
+  }
+
+  void add_explain() {
+    auto [app, options] = command(app_, "explain", "Show the kernels chosen and why, or list a bundle", explain);
+    add_text(app, "FILE", options.file, std::string(file_help) + "; or a bundle")->required();
+    add_text(app, "--arch", options.arch, arch_help);
+    add_text(app, "--operation", options.operation, operation_help);
+    add_tuning(app, options.tuning);
+    add_spec_flags(app, options.spec);
+    add_planner_flags(app, options.planner);
+    add_source_flag(app, options.planner);
+  }
+
+  void add_emit() {
+    auto [app, options] = command(app_, "emit", "Write the generated source, one file for each kernel", emit);
+    add_text(app, "FILE", options.file, file_help)->required();
+    add_text(app, "-o,--output", options.folder, "The folder to write to (default: print to stdout)");
+    add_text(app, "--kernel", options.kernel, "Only the kernel of this name");
+    app.add_flag("--ptx", options.ptx, "PTX too; on stdout, instead of the source");
+    app.add_flag("--sass", options.sass, "SASS too; on stdout, instead of the source (needs nvdisasm)");
+    app.add_flag("--cubin", options.cubin, "The cubin too");
+    add_text(app, "--arch", options.arch, arch_help);
+    add_text(app, "--operation", options.operation, operation_help);
+    add_tuning(app, options.tuning);
+    add_spec_flags(app, options.spec);
+    add_planner_flags(app, options.planner);
+  }
+
+  void add_compile() {
+    auto [app, options] = command(app_, "compile", "Compile into the cache, or into a bundle", compile);
+    app.add_option("FILE", options.files, "Specs, config.json files or their folders, and bundles to build again")
+        ->required();
+    CLI::Option* output = add_text(app, "-o,--output", options.bundle, "The bundle to write");
+    app.add_flag("--line-info", options.line_info, "Keep line info in the bundle, for profilers")->needs(output);
+    add_list(app, "--arch", options.archs, std::string(arch_help) + "; several with commas")->delimiter(',');
+    add_list(app, "--operation", options.operations,
+             "Operations, with commas (default: attention for a spec, and all that a model needs)")
+        ->delimiter(',');
+    add_tuning(app, options.tuning);
+    add_spec_flags(app, options.spec);
+    add_planner_flags(app, options.planner);
+    add_source_flag(app, options.planner);
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Look after the kernel cache")->require_subcommand(1);
+    const auto add = [&](CacheAction action, const std::string& name, const std::string& help) {
+      auto [app, options] = command(cache, name, help, tend_cache);
+      options.action = action;
+      add_text(app, "--cache-dir", options.cache_dir, "The cache (default: ATTNJIT_CACHE_DIR, else ~/.cache/attnjit)");
+      if (action != CacheAction::prune) return;
+      add_text(app, "--max-size", options.max_size, "Such as 200M (default: ATTNJIT_CACHE_SIZE, else 1G)");
+    };
+    add(CacheAction::list, "list", "List the entries, most recently used first");
+    add(CacheAction::verify, "verify", "Check every entry, and exit with 1 if one is bad");
+    add(CacheAction::prune, "prune", "Remove bad entries, and the oldest beyond the size limit");
+    add(CacheAction::clear, "clear", "Remove every entry");
+  }
+
+  CLI::App& app_;
+  std::function<int()> chosen_;
+};
+
+int status_for(ErrorCode code) {
+  const bool input =
+      code == ErrorCode::invalid_spec || code == ErrorCode::invalid_argument || code == ErrorCode::unsupported;
+  return input ? bad_input : failed;
+}
+
+int parse_and_execute(int argc, char** argv) {
+  CLI::App app("Generates, compiles and runs attention kernels for exactly one layer.", "attnjit");
+  app.set_version_flag("--version", "attnjit " + std::string(version()));
+  app.require_subcommand(0, 1);
+  Grammar grammar(app);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : bad_input;
+  }
+  if (!app.get_subcommands().empty()) return grammar.execute();
+  std::cerr << app.help();
+  return bad_input;
+}
+
+int complain(int status, const char* message) {
+  std::fprintf(stderr, "attnjit: %s\n", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace attnjit::cli
+
+int main(int argc, char** argv) {
+  using namespace attnjit::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a failed write, which leaves no partial file.
+  try {
+    const int status = parse_and_execute(argc, argv);
+    return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? status : complain(failed, "cannot write to stdout");
+  } catch (const attnjit::Error& error) {
+    return complain(status_for(error.code()), error.what());
+  } catch (const std::exception& error) {
+    return complain(failed, error.what());
+  }
+}
