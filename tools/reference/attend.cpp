@@ -11,6 +11,7 @@
 #include "reference/numbers.h"
 #include "reference/parallel.h"
 #include "spec/rope.h"
+#include "spec/traits.h"
 #include "support/fail.h"
 
 namespace attnjit::reference {
@@ -34,13 +35,10 @@ class Attention {
         args_(problem.args),
         hooks_(hooks),
         slopes_(args_.alibi_slopes ? values(args_.alibi_slopes) : default_alibi_slopes(spec_.heads)) {
-    const PositionEncoding& encoding = spec_.position_encoding;
-    if (encoding.type == PositionType::rope && encoding.apply == RopeApply::on_read) {
-      rope_ = detail::rope_frequencies(encoding);
-    }
+    if (detail::rotates_on_read(spec_)) rope_ = detail::rope_frequencies(spec_.position_encoding);
   }
 
-  int kv_head_of(int head) const { return head / (spec_.heads / *spec_.kv_heads); }
+  int kv_head_of(int head) const { return head / detail::group_size(spec_); }
 
   Keys read_keys(const Request& request, int kv_head) const {
     Keys keys;
@@ -114,7 +112,7 @@ class Attention {
   double logit(double dot, const Site& site) const {
     double z = *spec_.scale * dot;
     if (spec_.softcap) z = *spec_.softcap * std::tanh(z / *spec_.softcap);
-    if (spec_.position_encoding.type == PositionType::alibi) {
+    if (detail::has_alibi(spec_)) {
       z -= slopes_[site.head] * std::abs(static_cast<double>(site.q_pos) - site.kv_pos);
     }
     return hooks_.score_mod ? hooks_.score_mod(z, site) : z;

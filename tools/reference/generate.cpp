@@ -7,6 +7,7 @@
 
 #include "reference/numbers.h"
 #include "reference/parallel.h"
+#include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -25,7 +26,7 @@ constexpr double code_deviation = 2.5;  ///< Of nvfp4 codes, so that all sixteen
 std::uint8_t poison(DType dtype) { return dtype == DType::int8 ? 0x7f : 0xff; }
 
 bool takes_scale(DType dtype, const ProblemOptions& options) {
-  return bits(dtype) < 16 && options.scales != Scales::none;
+  return detail::quantised(dtype) && options.scales != Scales::none;
 }
 
 /// How much larger the stored values are than the real ones.
@@ -99,7 +100,7 @@ class Generator {
     need(!options_.own_v_table || (paged && !spec_.shared_kv), "own_v_table needs pages and a V cache");
     need(!options_.joint_kv || (!spec_.shared_kv && spec_.head_dim == spec_.v_head_dim), "joint_kv needs a V like K");
     need(!options_.split_q || (spec_.shared_kv && spec_.head_dim > spec_.v_head_dim), "split_q needs an MLA spec");
-    need(!options_.alibi_slopes || spec_.position_encoding.type == PositionType::alibi, "alibi_slopes needs ALiBi");
+    need(!options_.alibi_slopes || detail::has_alibi(spec_), "alibi_slopes needs ALiBi");
   }
 
   static int sum(const std::vector<int>& values) { return std::accumulate(values.begin(), values.end(), 0); }
@@ -199,19 +200,17 @@ class Generator {
     }
   }
 
-  /// Appends `channels` to the shape. Rows are lengthened to a multiple of `row_bytes`.
-  Tensor allocate_rows(DType dtype, Shape shape, std::int64_t channels, int row_bytes = 16) {
-    shape.push_back(detail::round_up<std::int64_t>(channels, ceil_div(row_bytes, bits(dtype) / 8)));
-    const Tensor rows = memory_.allocate(dtype, shape, options_.fill ? poison(dtype) : 0);
-    return rows.slice(rows.rank - 1, 0, channels);
+  Tensor allocate_rows(DType dtype, Shape shape, std::int64_t channels) {
+    shape.push_back(channels);
+    return memory_.allocate(dtype, shape, options_.fill ? poison(dtype) : 0);
   }
 
-  Tensor allocate_per_token(DType dtype, int heads, int channels, int row_bytes = 16) {
+  Tensor allocate_per_token(DType dtype, int heads, int channels) {
     Shape shape = tokens_;
     const bool sbhd = options_.queries == QueryLayout::sbhd;
     if (sbhd) std::swap(shape[0], shape[1]);
     shape.push_back(heads);
-    const Tensor tensor = allocate_rows(dtype, shape, channels, row_bytes);
+    const Tensor tensor = allocate_rows(dtype, shape, channels);
     return sbhd ? tensor.transpose(0, 1) : tensor;
   }
 
@@ -232,12 +231,12 @@ class Generator {
     }
 
     args_.out = allocate_per_token(*spec_.out_dtype, heads, v_dim);
-    if (options_.lse) args_.lse = allocate_per_token(DType::f32, heads, 1, sizeof(float)).select(head_axis + 1, 0);
+    if (options_.lse) args_.lse = allocate_per_token(DType::f32, heads, 1).select(head_axis + 1, 0);
     args_.zero_padding = options_.zero_padding;
   }
 
   /// K and V, or their block scales, with `per_element` channels in each element.
-  std::pair<Tensor, Tensor> allocate_pair(DType dtype, int per_element, int row_bytes) {
+  std::pair<Tensor, Tensor> allocate_pair(DType dtype, int per_element) {
     Shape shape = key_slots_;
     shape.push_back(*spec_.kv_heads);
     const int head_axis = static_cast<int>(key_slots_.size());
@@ -247,21 +246,21 @@ class Generator {
 
     if (options_.joint_kv) {
       shape.insert(shape.begin() + 1, 2);
-      const Tensor both = allocate_rows(dtype, shape, spec_.head_dim / per_element, row_bytes);
+      const Tensor both = allocate_rows(dtype, shape, spec_.head_dim / per_element);
       return {present(both.select(1, 0)), present(both.select(1, 1))};
     }
-    const Tensor k = present(allocate_rows(dtype, shape, spec_.head_dim / per_element, row_bytes));
+    const Tensor k = present(allocate_rows(dtype, shape, spec_.head_dim / per_element));
     if (spec_.shared_kv) return {k, {}};
-    return {k, present(allocate_rows(dtype, shape, *spec_.v_head_dim / per_element, row_bytes))};
+    return {k, present(allocate_rows(dtype, shape, *spec_.v_head_dim / per_element))};
   }
 
   void allocate_caches() {
     if (args_.k) return;
     if (spec_.kv_dtype == DType::nvfp4) {
-      std::tie(args_.k, args_.v) = allocate_pair(DType::uint8, 2, 16);
-      std::tie(args_.k_block_scales, args_.v_block_scales) = allocate_pair(DType::fp8_e4m3, nvfp4_block, 1);
+      std::tie(args_.k, args_.v) = allocate_pair(DType::uint8, 2);
+      std::tie(args_.k_block_scales, args_.v_block_scales) = allocate_pair(DType::fp8_e4m3, nvfp4_block);
     } else {
-      std::tie(args_.k, args_.v) = allocate_pair(*spec_.kv_dtype, 1, 16);
+      std::tie(args_.k, args_.v) = allocate_pair(*spec_.kv_dtype, 1);
     }
   }
 

@@ -94,23 +94,30 @@ bool Request::sees(int i, int position, int j) const {
   return !mask.chunk || j / *mask.chunk == floor_div(position, *mask.chunk);
 }
 
-std::vector<KeyRange> Request::seen_keys() const {
+std::array<KeyRange, 2> Request::visible_keys(int i) const {
   const Mask& mask = spec_->mask;
-  std::vector<KeyRange> ranges;
-  const auto add = [&](std::int64_t begin, std::int64_t end) {
-    if (begin < end) ranges.push_back({static_cast<int>(begin), static_cast<int>(end)});
+  const std::int64_t p = position(i);
+  std::int64_t begin = 0;
+  std::int64_t end = mask.causal ? i + kv_len - q_len + 1 : kv_len;
+  if (mask.chunk) {
+    const std::int64_t chunk_begin = floor_div(p, *mask.chunk) * *mask.chunk;
+    begin = std::max(begin, chunk_begin);
+    end = std::min(end, chunk_begin + *mask.chunk);
+  }
+  const std::int64_t window_begin = mask.window ? std::max(begin, p - *mask.window + 1) : begin;
+  const auto range = [](std::int64_t from, std::int64_t to) {
+    return from < to ? KeyRange{static_cast<int>(from), static_cast<int>(to)} : KeyRange{};
   };
+  return {range(begin, std::min({end, window_begin, std::int64_t{mask.sink_tokens.value_or(0)}})),
+          range(window_begin, end)};
+}
+
+std::vector<KeyRange> Request::seen_keys() const {
+  std::vector<KeyRange> ranges;
   for (int i = 0; i < q_len; ++i) {
-    const std::int64_t p = position(i);
-    std::int64_t begin = 0;
-    std::int64_t end = mask.causal ? i + kv_len - q_len + 1 : kv_len;
-    if (mask.chunk) {
-      const std::int64_t chunk_begin = floor_div(p, *mask.chunk) * *mask.chunk;
-      begin = std::max(begin, chunk_begin);
-      end = std::min(end, chunk_begin + *mask.chunk);
+    for (const KeyRange range : visible_keys(i)) {
+      if (range.begin < range.end) ranges.push_back(range);
     }
-    add(begin, std::min<std::int64_t>(end, mask.sink_tokens.value_or(0)));
-    add(mask.window ? std::max(begin, p - *mask.window + 1) : begin, end);
   }
 
   std::sort(ranges.begin(), ranges.end(), [](KeyRange a, KeyRange b) { return a.begin < b.begin; });

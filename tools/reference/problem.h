@@ -1,6 +1,7 @@
 // One attention call, held on the host.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -53,6 +54,8 @@ class Request {
 
   /// The built-in masks: causal, window and chunk.
   bool sees(int i, int position, int j) const;
+  /// The same for all keys at once: the sink tokens outside the window, and the rest. Either may be empty.
+  std::array<KeyRange, 2> visible_keys(int i) const;
   /// The keys that at least one query sees by the built-in masks, as disjoint ranges in order.
   std::vector<KeyRange> seen_keys() const;
 

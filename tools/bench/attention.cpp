@@ -1,0 +1,205 @@
+#include "bench/attention.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "reference/numbers.h"
+#include "spec/limits.h"
+#include "support/fail.h"
+#include "support/text.h"
+
+namespace attnjit::bench {
+namespace {
+
+using namespace reference;
+using detail::refuse;
+namespace limits = detail::limits;
+
+constexpr std::int64_t max_total_keys = std::int64_t{1} << 28;
+
+/// Operations count every pair that the built-in masks leave, since those are the ones that a kernel computes.
+Work work_of(const Problem& problem) {
+  const Spec& spec = problem.spec;
+  double queries = 0;
+  double keys = 0;
+  double pairs = 0;
+  for (const Request& request : live_requests(spec, problem.batch)) {
+    queries += request.q_len;
+    for (const KeyRange range : request.seen_keys()) keys += range.end - range.begin;
+    for (int i = 0; i < request.q_len; ++i) {
+      for (const KeyRange range : request.visible_keys(i)) pairs += range.end - range.begin;
+    }
+  }
+  const int v_dim = *spec.v_head_dim;
+  const double kv_bits = bits(*spec.kv_dtype) + (spec.kv_dtype == DType::nvfp4 ? 8.0 / nvfp4_block : 0);
+  const double key_bits = *spec.kv_heads * (spec.head_dim + (spec.shared_kv ? 0 : v_dim)) * kv_bits;
+  const double query_bits = spec.heads * (spec.head_dim * bits(spec.dtype) + v_dim * bits(*spec.out_dtype));
+  return {.flops = 2 * pairs * spec.heads * (spec.head_dim + v_dim),
+          .bytes = (queries * query_bits + keys * key_bits) / 8};
+}
+
+/// Clears the bits of the keys that come after their query.
+void make_mask_causal(const Problem& problem) {
+  for (const Request& request : live_requests(problem.spec, problem.batch)) {
+    const std::int64_t width = problem.spec.mask.custom == CustomMask::tail ? request.q_len : request.kv_len;
+    std::byte* bits = address(problem.args.mask_bits, {}) + get_int(problem.args.mask_indptr, {request.index});
+    for (int i = 0; i < request.q_len; ++i) {
+      const std::int64_t end = (i + 1) * width;
+      for (std::int64_t bit = end - std::min<std::int64_t>(width, request.q_len - 1 - i); bit < end;) {
+        const bool whole_byte = bit % 8 == 0 && bit + 8 <= end;
+        bits[bit / 8] &= whole_byte ? std::byte{0} : ~std::byte(1 << bit % 8);
+        bit += whole_byte ? 8 : 1;
+      }
+    }
+  }
+}
+
+/// One batch and schedule, with several sets of Q, K, V and `out`, as a model's layers have.
+class AttentionTrial final : public Trial {
+ public:
+  AttentionTrial(const std::shared_ptr<detail::Device>& device, DeviceData& data, const Spec& spec,
+                 const std::vector<Lengths>& requests, Hooks twins)
+      : problem_(generate(spec, requests, options)),
+        work_(work_of(problem_)),
+        data_(data),
+        memory_(device),
+        batch_(problem_.batch) {
+    if (problem_.args.mask_bits) make_mask_causal(problem_);
+    problem_.capacity.max_q_len = 1;
+    for (const Lengths& lengths : requests)
+      problem_.capacity.max_q_len = std::max(*problem_.capacity.max_q_len, lengths.q_len);
+
+    for (int set = 0; set < work_.input_sets(); ++set) add_input_set();
+    if (spec.score_mod.empty() != bool{twins.score_mod} && spec.mask_mod.empty() != bool{twins.mask_mod}) {
+      twins.fetch = [&](const std::byte* from, std::span<std::byte> to) { recompute(from, to); };
+      expected_ = attend_rows(problem_, sample_rows(problem_), twins);
+    }
+  }
+
+  Work work() const override { return work_; }
+
+  Call prepare(const Dispatch& kernels) override {
+    const std::size_t bytes = kernels.workspace_bytes(problem_.capacity);
+    const Schedule step = kernels.schedule(batch_, problem_.capacity, {memory_.allocate_poisoned(bytes), bytes});
+    return [this, kernels, step](int set, Stream stream) { kernels.run(step, sets_[set], stream); };
+  }
+
+  std::optional<Verdict> check(const Call& call) override {
+    const Tensor& out = sets_[0].out;
+    memory_.poison(out.data);
+    call(0, nullptr);
+    if (!data_.all_finite(out)) return Verdict{.fault = "out holds NaN or infinity", .worst_row_error = INFINITY};
+    if (!expected_) return std::nullopt;
+
+    const Result result{.out = problem_.args.out};
+    const std::size_t row_bytes = out.shape[2] * element_bytes(out.dtype);
+    for (const Row& row : expected_->rows) {
+      const Request request(problem_.spec, problem_.batch, row.request);
+      memory_.device().download(address(request.rows(result.out), {row.query, row.head}),
+                                address(request.rows(out), {row.query, row.head}), row_bytes, nullptr);
+    }
+    return compare(problem_, result, *expected_, row_tolerance(problem_.spec));
+  }
+
+ private:
+  static constexpr ProblemOptions options{.lse = false, .mask_density = 1, .fill = false};
+
+  /// A host buffer that stays untouched, with the recipe for its twin in the first input set.
+  struct Drawn {
+    HostMemory::Buffer buffer;
+    const Noise* noise;
+    std::uint64_t seed;
+  };
+
+  void add_input_set() {
+    const Distributions noise = distributions(problem_.spec, options);
+    AttentionArgs& args = sets_.emplace_back(problem_.args);
+    batch_ = problem_.batch;
+    for_each_tensor(batch_, args, [&](const std::string& name, Tensor& tensor) {
+      if (!tensor) return;
+      const HostMemory::Buffer& buffer = problem_.memory.buffer_of(tensor.data);
+      const Noise* from = name == "q"                       ? noise.q
+                          : name == "k" || name == "v"      ? noise.kv
+                          : name.ends_with("_block_scales") ? noise.block_scales
+                                                            : nullptr;
+      if (from != nullptr) {
+        const std::uint64_t seed = random_bits(0, seeds_++);
+        tensor.data = data_.draw(memory_, buffer.bytes, *from, seed);
+        if (sets_.size() == 1) drawn_.push_back({buffer, from, seed});
+      } else if (name == "out") {
+        tensor.data = memory_.allocate(buffer.bytes);
+      } else {
+        tensor = memory_.upload(problem_.memory, tensor);
+      }
+    });
+  }
+
+  void recompute(const std::byte* from, std::span<std::byte> to) const {
+    const std::byte* start = problem_.memory.buffer_of(from).data.get();
+    for (const Drawn& drawn : drawn_) {
+      if (drawn.buffer.data.get() == start)
+        drawn.noise->fill(drawn.seed, (from - start) / drawn.noise->element_bytes(), to);
+    }
+  }
+
+  Problem problem_;
+  Work work_;
+  DeviceData& data_;
+  DeviceMemory memory_;
+  Batch batch_;
+  std::vector<AttentionArgs> sets_;
+  std::vector<Drawn> drawn_;
+  std::uint64_t seeds_ = 0;
+  std::optional<Expected> expected_;
+};
+
+}  // namespace
+
+std::vector<RequestGroup> parse_requests(std::string_view text) {
+  std::vector<RequestGroup> groups;
+  double requests = 0;
+  double queries = 0;
+  double keys = 0;
+  for (const std::string_view item : detail::split(text, ',')) {
+    const std::vector<std::string_view> fields = detail::split(item, 'x');
+    const auto number = [&](std::size_t field) {
+      int value = -1;
+      if (fields.size() != 3 ||
+          std::from_chars(fields[field].begin(), fields[field].end(), value).ptr != fields[field].end() || value < 0) {
+        refuse("--requests has {}; expected COUNTxQ_LENxKV_LEN, or several with commas between", detail::quote(item));
+      }
+      return value;
+    };
+    const RequestGroup& group = groups.emplace_back(RequestGroup{number(0), number(1), number(2)});
+    requests += group.count;
+    queries += 1.0 * group.count * group.q_len;
+    keys += 1.0 * group.count * group.kv_len;
+  }
+  if (requests > limits::requests || queries < 1 || queries > limits::query_tokens || keys > max_total_keys) {
+    refuse(
+        "--requests has {:.0f} requests, {:.0f} queries and {:.0f} keys; expected at most {}, 1 to {}, and at most {}",
+        requests, queries, keys, limits::requests, limits::query_tokens, max_total_keys);
+  }
+  return groups;
+}
+
+std::vector<Lengths> lengths_of(const std::vector<RequestGroup>& groups) {
+  std::vector<Lengths> lengths;
+  for (const RequestGroup& group : groups) lengths.insert(lengths.end(), group.count, {group.q_len, group.kv_len});
+  return lengths;
+}
+
+Workload attention_workload(std::string name, const Spec& spec, const std::vector<RequestGroup>& requests,
+                            const Hooks& twins) {
+  if (!spec.tensors.empty()) {
+    refuse("tensors: the spec names {}; bench cannot make up a hook's tensors, so expected none", spec.tensors[0].name);
+  }
+  return {.name = std::move(name),
+          .spec = spec.resolved(),
+          .set_up = [spec, requests, twins](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
+            return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), twins);
+          }};
+}
+
+}  // namespace attnjit::bench

@@ -1,0 +1,62 @@
+#include "bench/report.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+namespace attnjit::bench {
+namespace {
+
+constexpr const char* columns = "{:<24}{:>12}{:>9}{:>8}{:>9}";
+
+std::optional<double> rate(const Measurement& row, double amount, double per_microsecond) {
+  if (!row.microseconds || amount == 0) return std::nullopt;
+  return amount / *row.microseconds / per_microsecond;
+}
+
+std::optional<double> tflops(const Measurement& row) { return rate(row, row.work.flops, 1e6); }
+std::optional<double> gigabytes_per_second(const Measurement& row) { return rate(row, row.work.bytes, 1e3); }
+
+std::string cell(const char* format, std::optional<double> value) {
+  return value ? fmt::format(fmt::runtime(format), *value) : "-";
+}
+
+}  // namespace
+
+std::string table_header(const detail::DeviceInfo& device, Arch arch) {
+  return fmt::format("{}, {} SMs, {}\n", device.name, device.sms, name(arch)) +
+         fmt::format(columns, "workload", "µs", "TFLOP/s", "GB/s", "error") + "\n";
+}
+
+std::string table_row(const Measurement& row) {
+  if (!row.microseconds && row.fault.empty())
+    return fmt::format("{:<24}{:>12.1f} MiB\n", row.name, row.work.bytes / (1 << 20));
+  std::string line = fmt::format(columns, row.name, cell("{:.1f}", row.microseconds), cell("{:.0f}", tflops(row)),
+                                 cell("{:.0f}", gigabytes_per_second(row)), cell("{:.1e}", row.error));
+  if (!row.tuning.empty()) line += "  " + row.tuning;
+  if (!row.fault.empty()) line += (row.microseconds ? "  WRONG: " : "  FAILED: ") + row.fault;
+  return line + "\n";
+}
+
+std::string json_report(const detail::DeviceInfo& device, Arch arch, const std::vector<Measurement>& rows) {
+  using Json = nlohmann::ordered_json;
+  const auto number = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  const auto text = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
+  Json results = Json::array();
+  for (const Measurement& row : rows) {
+    results.push_back({{"name", row.name},
+                       {"tuning", text(row.tuning)},
+                       {"us", number(row.microseconds)},
+                       {"tflops", number(tflops(row))},
+                       {"gb_per_s", number(gigabytes_per_second(row))},
+                       {"flops", row.work.flops},
+                       {"bytes", row.work.bytes},
+                       {"error", number(row.error)},
+                       {"fault", text(row.fault)}});
+  }
+  const Json report{{"device", device.name}, {"sms", device.sms}, {"arch", name(arch)}, {"results", results}};
+  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace attnjit::bench

@@ -1,0 +1,251 @@
+#include "reference/problem_file.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "reference/validate.h"
+#include "spec/limits.h"
+#include "spec/traits.h"
+#include "support/fail.h"
+#include "support/text.h"
+
+namespace attnjit::reference {
+namespace {
+
+using detail::refuse;
+namespace limits = detail::limits;
+
+/// One dimension of an expected shape.
+struct Extent {
+  const char* label;
+  std::optional<std::int64_t> size{};  ///< Empty if any will do.
+};
+using Pattern = std::vector<Extent>;
+
+Pattern operator+(Pattern front, const Pattern& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+std::string expectation(DType dtype, const Pattern& pattern) {
+  std::vector<std::string> extents;
+  for (const Extent& extent : pattern) {
+    extents.push_back(extent.size ? fmt::format("{} = {}", extent.label, *extent.size) : extent.label);
+  }
+  return fmt::format("{} [{}]", name(dtype), fmt::join(extents, ", "));
+}
+
+/// Swaps NHD and HND.
+Tensor transposed(const Tensor& cache) { return cache ? cache.transpose(cache.rank - 3, cache.rank - 2) : cache; }
+
+class Reader {
+ public:
+  Reader(const Spec& spec, TensorMapping tensors, HostMemory memory, CacheLayout layout)
+      : problem_{.spec = spec.resolved(), .memory = std::move(memory)}, tensors_(std::move(tensors)), layout_(layout) {}
+
+  Problem read() && {
+    read_hook_tensors();
+    read_queries();
+    read_tables();
+    read_caches();
+    read_parameters();
+    refuse_unused();
+    validate_values(problem_);
+
+    Shape shape = shape_of(args_.q);
+    shape.back() = *spec_.v_head_dim;
+    args_.out = problem_.memory.allocate(*spec_.out_dtype, shape);
+    shape.pop_back();
+    args_.lse = problem_.memory.allocate(DType::f32, shape);
+    return std::move(problem_);
+  }
+
+ private:
+  /// Whether the file gives an optional tensor. A name that a hook has taken does not count.
+  bool has(const std::string& name) {
+    const auto taken = [&](const HookTensor& hook) { return hook.name == name; };
+    return tensors_.contains(name) && std::none_of(spec_.tensors.begin(), spec_.tensors.end(), taken);
+  }
+
+  Tensor required(const std::string& name, DType dtype, const Pattern& pattern) {
+    accepted_.insert(name);
+    const auto found = tensors_.find(name);
+    if (found == tensors_.end()) refuse("tensor {} is missing; expected {}", name, expectation(dtype, pattern));
+    const Tensor& tensor = found->second;
+    bool fits = tensor.dtype == dtype && tensor.rank == std::ssize(pattern);
+    for (int dim = 0; fits && dim < tensor.rank; ++dim) {
+      fits = pattern[dim].size.value_or(tensor.shape[dim]) == tensor.shape[dim];
+    }
+    if (!fits) refuse("{} is {}; expected {}", name, describe(tensor), expectation(dtype, pattern));
+    return tensor;
+  }
+
+  Tensor optional(const std::string& name, DType dtype, const Pattern& pattern) {
+    accepted_.insert(name);
+    return has(name) ? required(name, dtype, pattern) : Tensor();
+  }
+
+  void read_hook_tensors() {
+    for (const HookTensor& hook : spec_.tensors) {
+      accepted_.insert(hook.name);
+      const auto found = tensors_.find(hook.name);
+      if (found == tensors_.end()) refuse("tensor {} is missing; the spec's `tensors` asks for it", hook.name);
+      if (found->second.dtype != hook.dtype) {
+        refuse("{} is {}; the spec's `tensors` says {}", hook.name, describe(found->second), name(hook.dtype));
+      }
+      args_.tensors.push_back({hook.name, found->second});
+    }
+  }
+
+  void read_queries() {
+    if (has("q_lens") && !has("q_indptr")) {
+      batch_.q_lens = required("q_lens", DType::int32, {{"requests"}});
+      requests_ = batch_.q_lens.shape[0];
+    } else {
+      batch_.q_indptr = required("q_indptr", DType::int32, {{"requests + 1"}});
+      requests_ = batch_.q_indptr.shape[0] - 1;
+      if (requests_ < 0) refuse("q_indptr is empty; expected one more entry than there are requests");
+    }
+    if (requests_ > limits::requests) refuse("the batch has {} requests; the limit is {}", requests_, limits::requests);
+    batch_.live_requests = optional("live_requests", DType::int32, {{"count", 1}});
+
+    Pattern tokens = batch_.q_lens ? Pattern{{"requests", requests_}, {"max_q_len"}} : Pattern{{"tokens"}};
+    const bool split = spec_.shared_kv && has("q_rope");
+    const Extent heads{"heads", spec_.heads};
+    const Extent channels = split ? Extent{"v_head_dim", spec_.v_head_dim} : Extent{"head_dim", spec_.head_dim};
+    args_.q = required("q", spec_.dtype, tokens + Pattern{heads, channels});
+    tokens.back().size = args_.q.shape[tokens.size() - 1];
+    if (split) {
+      const Extent rest{"head_dim - v_head_dim", spec_.head_dim - *spec_.v_head_dim};
+      args_.q_rope = required("q_rope", spec_.dtype, tokens + Pattern{heads, rest});
+    }
+    if (detail::uses_positions(spec_)) batch_.q_positions = optional("q_positions", DType::int32, tokens);
+
+    const std::int64_t rows = *tokens.back().size * (batch_.q_lens ? requests_ : 1);
+    if (rows > limits::query_tokens) refuse("q has {} tokens; the limit is {}", rows, limits::query_tokens);
+    problem_.capacity = {.requests = static_cast<int>(requests_), .query_tokens = static_cast<int>(rows)};
+  }
+
+  void read_tables() {
+    const Pattern each{{"requests", requests_}};
+    const Pattern offsets{{"requests + 1", requests_ + 1}};
+    if (spec_.page_size == 0) {
+      const bool linear = has("kv_lens") && !has("kv_indptr");
+      if (linear) {
+        batch_.kv_lens = required("kv_lens", DType::int32, each);
+        batch_.cache_rows = optional("cache_rows", DType::int32, each);
+      } else {
+        batch_.kv_indptr = required("kv_indptr", DType::int32, offsets);
+      }
+      key_slots_ = linear ? Pattern{{"rows"}, {"max_len"}} : Pattern{{"kv_tokens"}};
+      return;
+    }
+
+    key_slots_ = {{"pages"}, {"page_size", spec_.page_size}};
+    Pattern table;
+    if (!has("page_table") && (has("page_indptr") || has("page_indices"))) {
+      batch_.page_indptr = required("page_indptr", DType::int32, offsets);
+      batch_.page_indices = required("page_indices", DType::int32, {{"entries"}});
+      batch_.last_page_len = required("last_page_len", DType::int32, each);
+      table = {{"entries", batch_.page_indices.shape[0]}};
+    } else {
+      batch_.page_table = required("page_table", DType::int32, each + Pattern{{"max_pages"}});
+      batch_.kv_lens = required("kv_lens", DType::int32, each);
+      table = each + Pattern{{"max_pages", batch_.page_table.shape[1]}};
+    }
+    if (!spec_.shared_kv) batch_.v_page_table = optional("v_page_table", DType::int32, table);
+  }
+
+  /// Returns the NHD view. The first cache fixes the leading dimensions for the others.
+  Tensor read_cache(const std::string& name, DType dtype, Extent channels) {
+    const bool hnd = layout_ == CacheLayout::hnd;
+    Pattern pattern = key_slots_ + Pattern{{"kv_heads", spec_.kv_heads}, channels};
+    if (hnd) std::swap(pattern[pattern.size() - 3], pattern[pattern.size() - 2]);
+    Tensor cache = required(name, dtype, pattern);
+    if (hnd) cache = transposed(cache);
+    for (std::size_t dim = 0; dim < key_slots_.size(); ++dim) key_slots_[dim].size = cache.shape[dim];
+    return cache;
+  }
+
+  void read_caches() {
+    const int v_dim = *spec_.v_head_dim;
+    if (spec_.kv_dtype != DType::nvfp4) {
+      args_.k = read_cache("k", *spec_.kv_dtype, {"head_dim", spec_.head_dim});
+      if (!spec_.shared_kv) args_.v = read_cache("v", *spec_.kv_dtype, {"v_head_dim", v_dim});
+      return;
+    }
+    args_.k = read_cache("k", DType::uint8, {"head_dim / 2", spec_.head_dim / 2});
+    args_.k_block_scales = read_cache("k_block_scales", DType::fp8_e4m3, {"head_dim / 16", spec_.head_dim / 16});
+    if (spec_.shared_kv) return;
+    args_.v = read_cache("v", DType::uint8, {"v_head_dim / 2", v_dim / 2});
+    args_.v_block_scales = read_cache("v_block_scales", DType::fp8_e4m3, {"v_head_dim / 16", v_dim / 16});
+  }
+
+  Tensor read_scale(const std::string& name, DType scaled) {
+    if (!detail::quantised(scaled)) return {};
+    const Tensor scale = optional(name, DType::f32, {{"1 or kv_heads"}});
+    if (scale && scale.shape[0] != 1 && scale.shape[0] != spec_.kv_heads) {
+      refuse("{} is {}; expected f32 [1] or [kv_heads = {}]", name, describe(scale), *spec_.kv_heads);
+    }
+    return scale;
+  }
+
+  void read_parameters() {
+    const Pattern heads{{"heads", spec_.heads}};
+    if (spec_.sinks) args_.sinks = required("sinks", DType::f32, heads);
+    if (detail::has_alibi(spec_)) {
+      args_.alibi_slopes = optional("alibi_slopes", DType::f32, heads);
+    }
+    args_.q_scale = read_scale("q_scale", spec_.dtype);
+    args_.k_scale = read_scale("k_scale", *spec_.kv_dtype);
+    if (!spec_.shared_kv) args_.v_scale = read_scale("v_scale", *spec_.kv_dtype);
+    if (spec_.mask.custom != CustomMask::none) {
+      args_.mask_bits = required("mask_bits", DType::uint8, {{"bytes"}});
+      args_.mask_indptr = required("mask_indptr", DType::int32, {{"requests + 1", requests_ + 1}});
+    }
+  }
+
+  void refuse_unused() const {
+    for (const auto& [name, tensor] : tensors_) {
+      if (accepted_.contains(name)) continue;
+      refuse("tensor {} is not used by this spec and batch form, which take {}", detail::quote(name),
+             fmt::join(accepted_, ", "));
+    }
+  }
+
+  Problem problem_;
+  const Spec& spec_ = problem_.spec;
+  Batch& batch_ = problem_.batch;
+  AttentionArgs& args_ = problem_.args;
+
+  TensorMapping tensors_;
+  CacheLayout layout_;
+  std::set<std::string> accepted_;
+  std::int64_t requests_ = 0;
+  Pattern key_slots_;  ///< The dimensions of K before its heads.
+};
+
+}  // namespace
+
+Problem problem_from(const Spec& spec, TensorMapping tensors, HostMemory memory, CacheLayout layout) {
+  return Reader(spec, std::move(tensors), std::move(memory), layout).read();
+}
+
+TensorMapping inputs_of(const Problem& problem, CacheLayout layout) {
+  Batch batch = problem.batch;
+  AttentionArgs args = problem.args;
+  args.out = args.lse = {};
+  if (layout == CacheLayout::hnd) {
+    for (Tensor* cache : {&args.k, &args.v, &args.k_block_scales, &args.v_block_scales}) *cache = transposed(*cache);
+  }
+  TensorMapping tensors;
+  for_each_tensor(batch, args, [&](const std::string& name, Tensor& tensor) {
+    if (tensor) tensors[name] = tensor;
+  });
+  return tensors;
+}
+
+}  // namespace attnjit::reference
