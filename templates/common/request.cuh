@@ -17,14 +17,9 @@ DEVICE int live_requests(const BatchParams& batch) {
   return batch.live_requests ? max(0, min(load(batch.live_requests), batch.requests)) : batch.requests;
 }
 
-DEVICE Request read_request(const BatchParams& batch, int index) {
+// A request without its queries.
+DEVICE Request read_keys(const BatchParams& batch, int index) {
   Request request{index};
-  if (batch.q_indptr) {
-    request.q_start = load(batch.q_indptr + index);
-    request.q_len = load(batch.q_indptr + index + 1) - request.q_start;
-  } else {
-    request.q_len = load(batch.q_lens + index);
-  }
   if (batch.page_indptr) {
     request.kv_start = load(batch.page_indptr + index);
     const int pages = load(batch.page_indptr + index + 1) - request.kv_start;
@@ -37,6 +32,17 @@ DEVICE Request read_request(const BatchParams& batch, int index) {
     request.kv_start = index * batch.table_stride;
     request.kv_len = load(batch.kv_lens + index);
     request.kv_outer = batch.cache_rows ? load(batch.cache_rows + index) : index;
+  }
+  return request;
+}
+
+DEVICE Request read_request(const BatchParams& batch, int index) {
+  Request request = read_keys(batch, index);
+  if (batch.q_indptr) {
+    request.q_start = load(batch.q_indptr + index);
+    request.q_len = load(batch.q_indptr + index + 1) - request.q_start;
+  } else {
+    request.q_len = load(batch.q_lens + index);
   }
   return request;
 }
