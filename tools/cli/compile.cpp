@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -10,8 +9,6 @@
 
 namespace attnjit::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Everything that the files and flags ask for, each once.
 class Order {
@@ -65,18 +62,6 @@ struct Progress {
   int cached = 0;
   int compiled = 0;
 };
-
-/// A slip in the path should not cost the time of compiling.
-void check_writable(const fs::path& path) {
-  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored))
-    detail::refuse("-o is {}, which is a folder; it must name a file", path.string());
-  if (::access(folder.c_str(), W_OK) != 0) {
-    detail::refuse("-o is {}, and its folder cannot be written: {}", path.string(),
-                   std::generic_category().message(errno));
-  }
-}
 
 }  // namespace
 

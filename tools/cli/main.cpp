@@ -5,7 +5,9 @@
 #include <iostream>
 
 #include "attnjit/error.h"
+#include "cli/bench.h"
 #include "cli/commands.h"
+#include "cli/run.h"
 
 namespace attnjit::cli {
 namespace {
@@ -15,6 +17,7 @@ constexpr int bad_input = 2;
 
 constexpr const char* file_help = "A spec, a Hugging Face config.json or its folder, or - for standard input";
 constexpr const char* arch_help = "sm_80, sm_86, sm_89, sm_90a, sm_100 or sm_120 (default: this GPU's, else sm_90a)";
+constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN, or several with commas, as in 1x512x512,32x1x4096";
 constexpr const char* operation_help = "attention (default), merge, append, mla_append, mla_gather or mla_expand";
 
 /// An empty value would be taken for a flag that was left out.
@@ -57,6 +60,8 @@ class Grammar {
     add_explain();
     add_emit();
     add_compile();
+    add_run();
+    add_bench();
     add_cache();
   }
 
@@ -118,6 +123,40 @@ class Grammar {
     add_spec_flags(app, options.spec);
     add_planner_flags(app, options.planner);
     add_source_flag(app, options.planner);
+  }
+
+  void add_run() {
+    auto [app, options] =
+        command(app_, "run", "Run attention on a tensor file, or on a seeded batch and check it", run);
+    add_text(app, "FILE", options.file, file_help)->required();
+    CLI::Option* input = add_text(app, "INPUT", options.input, "A safetensors file with q, k, v and the batch");
+    add_text(app, "-o,--output", options.output, "The safetensors file to write, with out and lse");
+    add_text(app, "--layout", options.layout, "Of k and v: nhd (default) or hnd");
+    app.add_flag("--check", options.check, "Compare with the float64 reference, as is always done with no INPUT");
+    add_text(app, "--requests", options.requests, std::string("The seeded batch: ") + requests_help)->excludes(input);
+    app.add_option("--seed", options.seed, "Of the seeded batch, and of the emulator's order of threads");
+    add_text(app, "--arch", options.arch, arch_help);
+    CLI::Option* emulate = app.add_flag("--emulate", options.emulate, "Run the kernels on the CPU");
+    add_list(app, "--bundle", options.planner.bundles, "Look for the kernels in this bundle first")->excludes(emulate);
+    app.add_flag("--no-compile", options.planner.no_compile, "Fail if a kernel is in no bundle and not in the cache");
+    add_tuning(app, options.tuning);
+    add_spec_flags(app, options.spec);
+    add_planner_flags(app, options.planner);
+    add_source_flag(app, options.planner);
+  }
+
+  void add_bench() {
+    auto [app, options] = command(app_, "bench", "Time workloads on the GPU, and check their results", run_bench);
+    CLI::Option* pattern = app.add_option("REGEX", options.pattern, "Only the workloads whose names it matches");
+    CLI::Option* spec = add_text(app, "--spec", options.file, "Time this spec instead")->excludes(pattern);
+    spec->needs(add_text(app, "--requests", options.requests, std::string("Its batch: ") + requests_help)->needs(spec));
+    add_text(app, "--arch", options.arch, arch_help);
+    add_list(app, "--tune", options.tunings, "One more candidate, as in prefill.STAGES=2,decode.STAGES=4")
+        ->type_name("NAME=VALUE,...");
+    app.add_option("--rounds", options.rounds, "Replays of each graph (default: 7)")->check(CLI::Range(1, 1000));
+    CLI::Option* json = app.add_flag("--json", options.json, "JSON on stdout, and the table on stderr");
+    app.add_flag("--list", options.list, "Only print the names, which needs no GPU")->excludes(json);
+    add_planner_flags(app, options.planner);
   }
 
   void add_cache() {

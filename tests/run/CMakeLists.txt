@@ -1,0 +1,1 @@
+attnjit_test(run_tests SOURCES tensor_file_test.cpp bench_test.cpp LIBRARIES attnjit_bench attnjit_emulator)
