@@ -11,9 +11,18 @@ std::vector<Recipe> recipes(const Spec& spec, Operation operation, const Target&
   switch (operation) {
     case Operation::attention:
       return attention_recipes(spec, target, tuner);
-    default:
-      fail(ErrorCode::unsupported, "operation {} is not built", name(operation));
+    case Operation::merge:
+      return {merge_recipe(spec, tuner)};
+    case Operation::append:
+      return {append_recipe(spec, tuner)};
+    case Operation::mla_append:
+      return {mla_append_recipe(spec, tuner)};
+    case Operation::mla_gather:
+      return {mla_gather_recipe(spec, tuner)};
+    case Operation::mla_expand:
+      return {mla_expand_recipe(spec, tuner)};
   }
+  refuse("operation is {}; accepted: a value of attnjit::Operation", static_cast<int>(operation));
 }
 
 Kernel describe(const Recipe& recipe, const Spec& spec, Arch arch) {

@@ -11,4 +11,10 @@ namespace attnjit::detail {
 
 std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tuner& tuner);
 
+Recipe merge_recipe(const Spec& spec, Tuner& tuner);
+Recipe append_recipe(const Spec& spec, Tuner& tuner);
+Recipe mla_append_recipe(const Spec& spec, Tuner& tuner);
+Recipe mla_gather_recipe(const Spec& spec, Tuner& tuner);
+Recipe mla_expand_recipe(const Spec& spec, Tuner& tuner);
+
 }  // namespace attnjit::detail

@@ -14,6 +14,10 @@ inline bool rotates_on_read(const Spec& spec) {
   return spec.position_encoding.type == PositionType::rope && spec.position_encoding.apply == RopeApply::on_read;
 }
 
+inline bool rotates_on_write(const Spec& spec) {
+  return spec.position_encoding.type == PositionType::rope && spec.position_encoding.apply == RopeApply::on_write;
+}
+
 /// Whether `q_positions` would change the result of attention.
 inline bool uses_positions(const Spec& spec) {
   return spec.mask.window || spec.mask.chunk || has_alibi(spec) || rotates_on_read(spec) || has_hooks(spec);

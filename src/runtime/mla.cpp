@@ -1,0 +1,84 @@
+// The launches of `mla_gather` and `mla_expand`.
+#include "attnjit/dispatch.h"
+#include "runtime/cache_params.h"
+#include "support/arithmetic.h"
+#include "support/fail.h"
+
+namespace attnjit {
+namespace detail {
+namespace {
+
+struct SetNames {
+  std::string_view k_nope, k_rope, v, offsets;
+};
+constexpr SetNames cached_names{"cached.k_nope", "cached.k_rope", "cached.v", "cached.offsets"};
+constexpr SetNames fresh_names{"fresh.k_nope", "fresh.k_rope", "fresh.v", "fresh.offsets"};
+
+bool is_given(const MlaTokens& set) { return set.k_nope || set.k_rope || set.v || set.offsets; }
+
+ExpandSource expand_source(const Program& program, const SetNames& names, const MlaTokens& set, int requests) {
+  ExpandSource source{};
+  if (!is_given(set)) return source;
+  const Spec& spec = program.spec;
+  const Batch ragged;
+  const Extent heads{"heads", spec.heads};
+  source.v = token_view(names.v, set.v, spec.dtype, ragged, {heads, {"v_head_dim", *spec.v_head_dim}});
+  source.k_rope = row_view(names.k_rope, set.k_rope, spec.dtype, ragged, {"rope part"}, set.v);
+  const std::int64_t nope = spec.head_dim - set.k_rope.shape[1];
+  if (nope <= 0 || nope % 8 != 0) {
+    refuse("{} has {} channels; accepted: a multiple of 8 below head_dim, which is {}", names.k_rope,
+           set.k_rope.shape[1], spec.head_dim);
+  }
+  source.k_nope =
+      token_view(names.k_nope, set.k_nope, spec.dtype, ragged, {heads, {"head_dim - rope part", nope}}, set.v);
+  source.nope_bytes = static_cast<int>(nope * element_bytes(spec.dtype));
+  source.offsets = index_array(names.offsets, set.offsets, {"requests + 1", requests + 1});
+  if (requests > 0) source.warps = warp_count(set.v.shape[0] * ceil_div(heads.size, warp_rows(program)));
+  return source;
+}
+
+}  // namespace
+}  // namespace detail
+
+void Dispatch::mla_gather(const Batch& batch, const MlaGatherArgs& args, Stream stream) const {
+  using namespace detail;
+  program_->require(Operation::mla_gather);
+  const Spec& spec = program_->spec;
+  const Extent channels{"head_dim", spec.head_dim};
+
+  GatherParams params{};
+  params.batch = key_params(spec, batch, "offsets", args.offsets);
+  params.offsets = index_array("offsets", args.offsets, {"requests + 1"});
+  if (args.starts) params.starts = index_array("starts", args.starts, {"requests", params.batch.requests});
+  params.cache = cache_params(spec, batch, {"cache", args.cache, "k_block_scales", args.k_block_scales, channels},
+                              params.batch.k_table, Access::read);
+  params.scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
+  params.out = row_view("out", args.out, *spec.append.input_dtype, Batch{}, channels);
+  check_distinct("out", args.out);
+  params.rows = params.batch.requests > 0 ? static_cast<int>(args.out.shape[0]) : 0;
+  launch_warps(*program_, ceil_div<std::int64_t>(params.rows, warp_rows(*program_)), &params, sizeof params, stream);
+}
+
+void Dispatch::mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream stream) const {
+  using namespace detail;
+  program_->require(Operation::mla_expand);
+  const Spec& spec = program_->spec;
+  if (!is_given(args.cached) && !is_given(args.fresh)) refuse("cached and fresh are both missing; give one or both");
+
+  ExpandParams params{};
+  params.batch = is_given(args.cached) ? key_params(spec, batch, cached_names.offsets, args.cached.offsets)
+                                       : key_params(spec, batch, fresh_names.offsets, args.fresh.offsets);
+  params.cached = expand_source(*program_, cached_names, args.cached, params.batch.requests);
+  params.fresh = expand_source(*program_, fresh_names, args.fresh, params.batch.requests);
+  if (is_given(args.cached) && is_given(args.fresh) && params.fresh.nope_bytes != params.cached.nope_bytes) {
+    refuse("fresh.k_rope has {} channels; accepted: those of cached.k_rope, {}", args.fresh.k_rope.shape[1],
+           args.cached.k_rope.shape[1]);
+  }
+  params.k = cache_params(spec, batch, {"k", args.k, "", {}, {"head_dim", spec.head_dim}}, params.batch.k_table,
+                          Access::write);
+  params.v = cache_params(spec, batch, {"v", args.v, "", {}, {"v_head_dim", *spec.v_head_dim}}, params.batch.v_table,
+                          Access::write);
+  launch_warps(*program_, params.cached.warps + params.fresh.warps, &params, sizeof params, stream);
+}
+
+}  // namespace attnjit
