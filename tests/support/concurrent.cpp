@@ -91,7 +91,7 @@ bool add_concurrent_test(const std::string& suite, const std::string& name, std:
   }();
   Job& job = workers->jobs.emplace_back(Job{std::move(body)});
   job.info = testing::RegisterTest(suite.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
-                                   [&job] { return new Replay(job); });
+                                   [&job]() -> testing::Test* { return new Replay(job); });
   return true;
 }
 
