@@ -1,0 +1,92 @@
+#include "kernels/check.h"
+
+#include <nlohmann/json.hpp>
+
+#include "attnjit/error.h"
+#include "reference/naive.h"
+#include "spec/traits.h"
+#include "support/shared_gpu.h"
+
+namespace attnjit::test {
+namespace {
+
+bool suits_the_naive_kernel(const Problem& problem) {
+  const Spec& spec = problem.spec;
+  double products = 0;
+  for (const reference::Request& request : reference::live_requests(spec, problem.batch)) {
+    products += 1.0 * request.q_len * request.kv_len * spec.heads * spec.head_dim;
+  }
+  return products > 1e8 && spec.mask.custom == CustomMask::none && !detail::has_hooks(spec) &&
+         spec.kv_dtype != DType::nvfp4 && !problem.args.q_rope;
+}
+
+std::string describe(const Problem& problem) {
+  std::string text = "spec: " + nlohmann::ordered_json::parse(problem.spec.to_json()).dump() + "\nq_len/kv_len:";
+  for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
+    if (request.index == 24) return text + " ...";
+    text += " " + std::to_string(request.q_len) + "/" + std::to_string(request.kv_len);
+  }
+  return text;
+}
+
+}  // namespace
+
+Spec spec_with(const std::string& members) {
+  auto spec = nlohmann::json::parse(R"({"heads": 8, "kv_heads": 2, "head_dim": 128, "page_size": 16})");
+  spec.update(nlohmann::json::parse("{" + members + "}"));
+  return Spec::from_json(spec.dump());
+}
+
+Requests mixed_batch(const Rig& rig) {
+  if (rig.large()) return {{1, 5003}, {700, 700}, {1, 1}, {0, 9}, {261, 1500}, {3, 777}, {17, 2049}, {1, 130}};
+  return {{1, 530}, {139, 139}, {1, 1}, {0, 9}, {37, 333}, {3, 77}};
+}
+
+Result run(const Rig& rig, const Dispatch& attention, DeviceProblem& placed) {
+  const auto turn = rig.exclusive();
+  placed.poison_outputs();
+  attention.run(attention.schedule(placed.batch, placed.capacity, placed.workspace(attention)), placed.args);
+  return placed.result();
+}
+
+reference::Expected expected_of(const Rig& rig, const Problem& problem, const DeviceProblem& placed,
+                                const reference::Hooks& hooks) {
+  if (!rig.on_gpu || !suits_the_naive_kernel(problem)) return reference::attend(problem, hooks);
+  // Never destroyed, since the driver may have shut down by then.
+  static const auto& naive = *new reference::NaiveAttention(open_shared_gpu("the naive kernel"));
+  return naive.attend(problem, placed);
+}
+
+testing::AssertionResult matches(const Problem& problem, const Result& result, const reference::Expected& expected,
+                                 const std::optional<reference::Tolerance>& tolerance) {
+  const reference::Verdict verdict =
+      compare(problem, result, expected, tolerance.value_or(reference::row_tolerance(problem.spec)));
+  if (verdict.ok()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << verdict.fault << "\n" << describe(problem);
+}
+
+testing::AssertionResult computes(const Rig& rig, const Problem& problem, const reference::Hooks& hooks) {
+  try {
+    const Dispatch attention = rig.load(problem.spec);
+    DeviceProblem placed(rig.device, problem);
+    const Result result = run(rig, attention, placed);
+    return matches(problem, result, expected_of(rig, problem, placed, hooks));
+  } catch (const Error& error) {
+    return testing::AssertionFailure() << error.what() << "\n" << describe(problem);
+  }
+}
+
+void change_cache(const Problem& problem, const Tensor& cache, const std::function<double(double)>& change) {
+  for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
+    for (const reference::KeyRange range : request.seen_keys()) {
+      for (int j = range.begin; j < range.end; ++j) {
+        const Tensor key = request.key(cache, j);
+        for (int head = 0; head < key.shape[0]; ++head) {
+          for (int c = 0; c < key.shape[1]; ++c) reference::set(key, {head, c}, change(reference::get(key, {head, c})));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace attnjit::test

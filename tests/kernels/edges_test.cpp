@@ -1,0 +1,122 @@
+// Values at the edges: rows that see nothing, scores out of range, far positions, and results that must be exact.
+#include <cmath>
+
+#include "kernels/check.h"
+
+namespace attnjit::test {
+namespace {
+
+// Every score of the problem becomes `scale * head_dim * q * k`.
+Problem uniform_scores(const std::string& members, const Requests& requests, double q, double k) {
+  Problem problem = generate(spec_with(members), requests);
+  const Tensor& queries = problem.args.q;
+  for (int token = 0; token < queries.shape[0]; ++token) {
+    for (int head = 0; head < queries.shape[1]; ++head) {
+      for (int c = 0; c < queries.shape[2]; ++c) reference::set(queries, {token, head, c}, q);
+    }
+  }
+  change_cache(problem, problem.args.k, [k](double) { return k; });
+  return problem;
+}
+
+DEVICE_TEST(DeadMemory, PageTailsAndKeysLeftOfAWindowHoldNan) {
+  const Spec spec = spec_with(R"("page_size": 4, "mask": {"window": 21}, "sinks": true)");
+  EXPECT_TRUE(computes(rig, generate(spec, {{1, 13}, {13, 13}, {1, 150}, {40, 301}, {3, 130}})));
+}
+
+DEVICE_TEST(EmptyRows, MoreQueriesThanKeys) {
+  EXPECT_TRUE(computes(rig, generate(spec_with(), {{2, 1}, {200, 3}, {1, 0}})));
+}
+
+DEVICE_TEST(EmptyRows, HaveTheSinkAsTheirLse) {
+  const Spec spec = spec_with(R"("page_size": 4, "mask": {"window": 21}, "sinks": true)");
+  const Problem problem = generate(spec, {{2, 1}, {70, 3}, {1, 0}});
+  reference::set(problem.args.sinks, {1}, -INFINITY);
+  reference::set(problem.args.sinks, {2}, 200);
+  EXPECT_TRUE(computes(rig, problem));
+}
+
+DEVICE_TEST(Range, AScoreOfMinus524288IsNotAMask) {
+  EXPECT_TRUE(computes(rig, uniform_scores(R"("dtype": "f16", "scale": 1)", {{1, 1}, {2, 2}, {40, 40}}, 64, -64)));
+}
+
+DEVICE_TEST(Range, ADotProductMayExceedF16) {
+  EXPECT_TRUE(computes(rig, uniform_scores(R"("dtype": "f16", "scale": 1)", {{1, 700}, {70, 70}}, 32, 32)));
+}
+
+// Each tile raises the maximum by less than it takes to refresh a stale one, or by far more.
+DEVICE_TEST(Range, ScoresMayRiseOrFallSteadily) {
+  for (const double slope : {0.03, -0.03, 1.0, -1.0}) {
+    const Problem problem = uniform_scores(R"("dtype": "f16", "scale": 1)", {{1, 900}, {40, 900}}, 1.0 / 128, 0);
+    std::int64_t element = 0;
+    change_cache(problem, problem.args.k, [&](double) { return slope * static_cast<double>(element++ / 256 % 900); });
+    EXPECT_TRUE(computes(rig, problem)) << "slope " << slope;
+  }
+}
+
+DEVICE_TEST(Range, SoftcapSaturates) {
+  for (const double k : {21.0, -21.0}) {
+    EXPECT_TRUE(computes(rig, uniform_scores(R"("softcap": 50)", {{1, 70}, {70, 70}}, 21, k)));
+  }
+}
+
+DEVICE_TEST(Range, RopeAnglesAreAccurateAtAMillion) {
+  const Spec spec = spec_with(R"("heads": 1, "kv_heads": 1, "head_dim": 32, "dtype": "f16", "page_size": 128,
+                                 "mask": {"window": 200}, "position_encoding": "rope")");
+  EXPECT_TRUE(computes(rig, generate(spec, {{1, 131072}, {80, 1 << 20}})));
+}
+
+// With positive values the accumulators only grow, and one with too few bits stops taking in new keys.
+DEVICE_TEST(Range, Fp8IsAccurateAt128kKeys) {
+  if (!rig.large() && !settings().all) GTEST_SKIP() << "it needs a GPU, or ATTNJIT_TEST_ALL=1";
+  const Spec spec = spec_with(R"("heads": 2, "kv_heads": 1, "dtype": "fp8_e4m3")");
+  const Problem problem = generate(spec, {{1, 131072}, {40, 131072}});
+  change_cache(problem, problem.args.v, [](double value) { return std::abs(value); });
+  const Dispatch attention = rig.load(spec);
+  DeviceProblem placed(rig.device, problem);
+  placed.capacity.splits = 1;
+  // The rounding of P averages out over so many keys, so the bound is that of the bf16 output.
+  EXPECT_TRUE(matches(problem, run(rig, attention, placed), reference::attend_rows(problem, sample_rows(problem)),
+                      reference::row_tolerance(spec_with())));
+}
+
+DEVICE_TEST(Bits, DoNotDependOnTiming) {
+  const Problem problem = generate(spec_with(), mixed_batch(rig));
+  const auto result = [&](std::uint64_t seed) {
+    const Rig other(rig.arch, "Bits.DoNotDependOnTiming", settings().seed + seed);
+    const Dispatch attention = other.load(problem.spec);
+    DeviceProblem placed(other.device, problem);
+    placed.capacity.splits = 3;
+    return run(other, attention, placed);
+  };
+  const Result first = result(1);
+  for (const int seed : {2, 3, 4}) EXPECT_TRUE(identical(result(seed), first));
+}
+
+DEVICE_TEST(Bits, OfAnInvariantRequestAreTheSameAloneAndInABatch) {
+  Requests requests = mixed_batch(rig);
+  requests.insert(requests.end(), {{1, rig.large() ? 70000 : 4500}, {20, 2500}});
+  const Problem problem = generate(spec_with(R"("batch_invariant": true)"), requests);
+  const Dispatch attention = rig.load(problem.spec);
+  DeviceProblem placed(rig.device, problem);
+  const Result together = run(rig, attention, placed);
+  EXPECT_TRUE(matches(problem, together, expected_of(rig, problem, placed)));
+
+  const Batch all = placed.batch;
+  for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
+    if (request.q_len == 0) continue;
+    const int i = request.index;
+    placed.batch = {.q_indptr = all.q_indptr.slice(0, i, i + 2),
+                    .page_table = all.page_table.slice(0, i, i + 1),
+                    .kv_lens = all.kv_lens.slice(0, i, i + 1)};
+    placed.capacity = {.requests = 1, .query_tokens = problem.capacity.query_tokens, .max_q_len = request.q_len};
+    if (i % 2 == 0) placed.capacity.max_sms = 1;
+    const Result alone = run(rig, attention, placed);
+    EXPECT_TRUE(reference::identical({request.rows(alone.out), request.rows(alone.lse)},
+                                     {request.rows(together.out), request.rows(together.lse)}))
+        << "request " << i;
+  }
+}
+
+}  // namespace
+}  // namespace attnjit::test

@@ -1,0 +1,171 @@
+// Whatever the validator accepts is computed correctly: specs, targets, batches and capacities drawn from a seed.
+#include <algorithm>
+#include <cmath>
+
+#include "attnjit/error.h"
+#include "kernels/check.h"
+#include "spec/traits.h"
+#include "support/concurrent.h"
+
+namespace attnjit::test {
+namespace {
+
+using reference::KeyForm;
+using reference::QueryLayout;
+using reference::Site;
+
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : seed_(reference::random_bits(seed, 0)) {}
+
+  int between(int least, int most) {
+    return least + static_cast<int>(reference::random_bits(seed_, rolls_++) % (most - least + 1));
+  }
+  bool one_in(int count) { return between(1, count) == 1; }
+  /// From 1 to `most`, with each order of magnitude about as likely as the next.
+  int size(int most) { return static_cast<int>(std::pow(most + 0.99, between(0, 1000) / 1000.0)); }
+  template <class T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, static_cast<int>(choices.size()) - 1)];
+  }
+
+ private:
+  std::uint64_t seed_;
+  std::uint64_t rolls_ = 0;
+};
+
+int draw_dim(Dice& dice) {
+  return dice.one_in(2) ? dice.pick({64, 128, 256}) : 8 * dice.between(1, dice.pick({24, 64}));
+}
+
+PositionEncoding draw_rope(Dice& dice, int head_dim) {
+  PositionEncoding rope{.type = PositionType::rope, .theta = dice.pick({100.0, 1e4, 1e6})};
+  const int step = dice.pick({2, 16});
+  if (dice.one_in(2)) rope.dim = step * dice.between(1, std::max(head_dim / step, 1));
+  if (rope.dim && *rope.dim < head_dim)
+    rope.offset = dice.pick({0, head_dim - *rope.dim, dice.between(0, head_dim - *rope.dim)});
+  rope.pairing = dice.pick({RopePairing::half, RopePairing::interleaved});
+  if (dice.one_in(8)) rope.apply = RopeApply::on_write;
+  if (dice.one_in(3)) rope.scaling = {.rope_type = RopeType::yarn, .factor = 4, .original_max_position_embeddings = 64};
+  return rope;
+}
+
+constexpr const char* score_mod = "score * (1.0f - 0.0625f * (head % 5)) + 0.25f * ((q_pos - kv_pos + request) & 3)";
+constexpr const char* mask_mod = "((q_pos + 3 * kv_pos + head + request) & 7) != 0";
+
+reference::Hooks hooks_of(const Spec& spec) {
+  reference::Hooks hooks;
+  if (!spec.score_mod.empty()) {
+    hooks.score_mod = [](double score, const Site& at) {
+      return score * (1 - 0.0625 * (at.head % 5)) + 0.25 * ((at.q_pos - at.kv_pos + at.request) & 3);
+    };
+  }
+  if (!spec.mask_mod.empty()) {
+    hooks.mask_mod = [](const Site& at) { return ((at.q_pos + 3 * at.kv_pos + at.head + at.request) & 7) != 0; };
+  }
+  return hooks;
+}
+
+Spec draw_unchecked_spec(Dice& dice) {
+  using enum DType;
+  Spec spec;
+  spec.kv_heads = dice.size(4);
+  spec.heads = *spec.kv_heads * dice.size(dice.pick({8, 8, 8, 140 / *spec.kv_heads}));
+  spec.head_dim = draw_dim(dice);
+  if (dice.one_in(4)) spec.v_head_dim = draw_dim(dice);
+  spec.shared_kv = dice.one_in(6);
+  if (spec.shared_kv && dice.one_in(2)) std::tie(spec.head_dim, spec.v_head_dim) = std::pair(576, 512);
+  spec.dtype = dice.pick({f16, f16, f16, bf16, bf16, bf16, fp8_e4m3});
+  if (dice.one_in(3)) spec.kv_dtype = dice.pick({fp8_e4m3, fp8_e5m2, int8, nvfp4});
+  if (dice.one_in(4)) spec.out_dtype = dice.pick({f16, bf16});
+  spec.page_size = dice.pick({0, 1, 16, 1 << dice.between(1, 9), dice.size(300)});
+
+  spec.mask.causal = !dice.one_in(3);
+  if (dice.one_in(3)) spec.mask.window = dice.size(600);
+  if (spec.mask.window && dice.one_in(2)) spec.mask.sink_tokens = dice.size(200);
+  if (dice.one_in(5)) spec.mask.chunk = dice.size(600);
+  if (dice.one_in(4)) spec.mask.custom = dice.pick({CustomMask::full, CustomMask::tail});
+  if (dice.one_in(3)) spec.scale = dice.between(2, 15) / 10.0 / std::sqrt(spec.head_dim);
+  if (dice.one_in(5)) spec.softcap = dice.size(50);
+  spec.sinks = dice.one_in(3);
+  if (dice.one_in(5)) spec.position_encoding.type = PositionType::alibi;
+  if (dice.one_in(4)) spec.position_encoding = draw_rope(dice, spec.head_dim);
+  if (dice.one_in(6)) spec.score_mod = score_mod;
+  if (dice.one_in(6)) spec.mask_mod = mask_mod;
+  spec.batch_invariant = dice.one_in(6);
+  return spec;
+}
+
+Spec draw_spec(Dice& dice) {
+  while (true) {
+    try {
+      return draw_unchecked_spec(dice).resolved();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_spec) throw;
+    }
+  }
+}
+
+// Wide layers get shorter requests, so that every batch takes about as long.
+Requests draw_requests(Dice& dice, const Spec& spec, bool large) {
+  const int budget = (large ? 400'000'000 : 60'000'000) / (spec.heads * (spec.head_dim + *spec.v_head_dim));
+  Requests requests(dice.size(12));
+  for (auto& [q_len, kv_len] : requests) {
+    kv_len = dice.one_in(12) ? 0 : dice.pick({dice.size(large ? 9000 : 1500), dice.between(1, 400)});
+    q_len = dice.pick({0, 1, 1, dice.size(16), dice.size(300), kv_len, kv_len});
+    q_len = std::min(q_len, 1 + budget / static_cast<int>(requests.size()) / (kv_len + 64));
+  }
+  return requests;
+}
+
+ProblemOptions draw_options(Dice& dice, const Spec& spec) {
+  using enum KeyForm;
+  using Scales = ProblemOptions::Scales;
+  const bool paged = spec.page_size > 0;
+  return {.seed = static_cast<std::uint64_t>(dice.between(0, 1 << 30)),
+          .keys = paged ? dice.pick({block_table, csr}) : dice.pick({contiguous, linear, linear_rows}),
+          .cache = dice.pick({reference::CacheLayout::nhd, reference::CacheLayout::hnd}),
+          .joint_kv = !spec.shared_kv && spec.head_dim == spec.v_head_dim && dice.one_in(3),
+          .own_v_table = paged && !spec.shared_kv && dice.one_in(4),
+          .queries = dice.pick({QueryLayout::thd, QueryLayout::thd, QueryLayout::bshd, QueryLayout::sbhd}),
+          .fused_qkv = dice.one_in(4),
+          .split_q = spec.shared_kv && spec.head_dim > spec.v_head_dim && dice.one_in(2),
+          .offset = dice.pick({0, 3}),
+          .padding_rows = dice.pick({0, 2}),
+          .dead_requests = dice.one_in(4) ? std::optional(dice.between(0, 2)) : std::nullopt,
+          .zero_padding = !dice.one_in(4),
+          .lse = !dice.one_in(4),
+          .q_positions = detail::uses_positions(spec) && dice.one_in(3),
+          .alibi_slopes = detail::has_alibi(spec) && dice.one_in(2),
+          .scales = dice.pick({Scales::per_tensor, Scales::per_head}),
+          .mask_density = dice.pick({0.03, 0.6, 1.0})};
+}
+
+void check_drawn_case(std::uint64_t seed) {
+  using enum Arch;
+  Dice dice(seed);
+  const Arch arch = dice.one_in(2) ? sm_90a : dice.pick({sm_80, sm_86, sm_89, sm_100, sm_120});
+  const Rig rig(arch, "Property.Seed" + std::to_string(seed), seed);
+  const Spec spec = draw_spec(dice);
+  for (int batch = 0; batch < 4; ++batch) {
+    const Requests requests = draw_requests(dice, spec, rig.large());
+    Problem problem = generate(spec, requests, draw_options(dice, spec));
+    if (dice.one_in(2) && !spec.batch_invariant) problem.capacity.splits = dice.size(20);
+    if (dice.one_in(4)) problem.capacity.max_sms = dice.size(4);
+    if (dice.one_in(3))
+      problem.capacity.max_q_len = std::max(std::ranges::max(requests, {}, &reference::Lengths::q_len).q_len, 1);
+    ASSERT_TRUE(computes(rig, problem, hooks_of(spec))) << name(arch) << ", batch " << batch;
+  }
+}
+
+// Case n is the same wherever it is of the same size. ATTNJIT_TEST_SEED is the first one's number.
+const bool added = [] {
+  const std::uint64_t count = settings().all ? 200 : settings().large() ? 32 : 8;
+  for (std::uint64_t seed = settings().seed; seed < settings().seed + count; ++seed) {
+    add_concurrent_test("Property", "Seed" + std::to_string(seed), [seed] { check_drawn_case(seed); });
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace attnjit::test
