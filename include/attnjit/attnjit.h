@@ -10,6 +10,7 @@
 #include "attnjit/event.h"
 #include "attnjit/merge.h"
 #include "attnjit/mla.h"
+#include "attnjit/model.h"
 #include "attnjit/paged_cache.h"
 #include "attnjit/plan.h"
 #include "attnjit/planner.h"

@@ -15,7 +15,8 @@ namespace {
 /// Builds a document as nlohmann's own parser does, but stops at a duplicate key and at too deep a nesting.
 class DocumentBuilder final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  DocumentBuilder(nlohmann::json& root, std::string_view what) : slot_(&root), what_(what) {}
+  DocumentBuilder(nlohmann::json& root, std::string_view what, Json::Dialect dialect)
+      : slot_(&root), what_(what), dialect_(dialect) {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -30,7 +31,9 @@ class DocumentBuilder final : public nlohmann::json_sax<nlohmann::json> {
   bool end_array() override { return close(); }
 
   bool key(string_t& name) override {
-    if (open_.back()->contains(name)) reject("{} has the key {} twice; give it once", what_, quote(name));
+    if (dialect_ == Json::Dialect::strict && open_.back()->contains(name)) {
+      reject("{} has the key {} twice; give it once", what_, quote(name));
+    }
     slot_ = &(*open_.back())[name];
     return true;
   }
@@ -64,6 +67,7 @@ class DocumentBuilder final : public nlohmann::json_sax<nlohmann::json> {
   nlohmann::json* slot_;  // Where the next value goes.
   std::vector<nlohmann::json*> open_;
   std::string_view what_;
+  Json::Dialect dialect_;
 };
 
 /// Windows PowerShell redirects output as UTF-16. Nothing that we read from a document lies outside ASCII.
@@ -77,6 +81,28 @@ std::string narrow_utf16(std::string_view text) {
   return narrow;
 }
 
+/// Puts quotes around the numbers that Python writes and JSON lacks.
+std::string quote_non_finite(std::string_view text) {
+  std::string quoted;
+  while (!text.empty()) {
+    std::size_t length = 1;
+    std::string_view quotes;
+    if (text.starts_with('"')) {
+      while (length < text.size() && text[length] != '"') length += text[length] == '\\' ? 2 : 1;
+      ++length;
+    } else if (text.starts_with("//")) {
+      length = text.find('\n');
+    }
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (text.starts_with(word)) std::tie(length, quotes) = std::pair{word.size(), "\""};
+    }
+    length = std::min(length, text.size());
+    quoted.append(quotes).append(text.substr(0, length)).append(quotes);
+    text.remove_prefix(length);
+  }
+  return quoted;
+}
+
 std::string describe(const nlohmann::json* value) {
   if (value == nullptr) return "missing";
   if (value->is_object()) return "an object";
@@ -86,23 +112,25 @@ std::string describe(const nlohmann::json* value) {
 
 }  // namespace
 
-Json Json::parse(std::string_view text, std::string_view what) {
+Json Json::parse(std::string_view text, std::string_view what, Dialect dialect) {
   if (text.size() > limits::spec_bytes)
     reject("{} has {} bytes; the limit is {}", what, text.size(), limits::spec_bytes);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return parse(narrow_utf16(text), what);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return parse(narrow_utf16(text), what, dialect);
   if (trim(text).empty()) reject("{} is empty; it must be a JSON object", what);
   if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
     reject("{} is not valid JSON: byte {} is zero, so this is not UTF-8 text", what, zero);
   }
   auto root = std::make_shared<nlohmann::json>();
-  DocumentBuilder builder(*root, what);
-  nlohmann::json::sax_parse(text, &builder, nlohmann::json::input_format_t::json, /*strict=*/true,
+  DocumentBuilder builder(*root, what, dialect);
+  nlohmann::json::sax_parse(dialect == Dialect::python ? quote_non_finite(text) : std::string(text), &builder,
+                            nlohmann::json::input_format_t::json, /*strict=*/true,
                             /*ignore_comments=*/true);
   if (!root->is_object()) reject("{} is {}; it must be a JSON object", what, describe(root.get()));
   return {std::move(root), ""};
 }
 
 Json::operator bool() const { return value_ && !value_->is_null(); }
+bool Json::empty() const { return !value_ || value_->empty(); }
 bool Json::is_object() const { return value_ && value_->is_object(); }
 bool Json::is_array() const { return value_ && value_->is_array(); }
 bool Json::is_string() const { return value_ && value_->is_string(); }
@@ -125,13 +153,21 @@ std::vector<std::string> Json::keys() const {
   return names;
 }
 
+std::size_t Json::size() const {
+  if (*this && !is_array()) must_be("a list");
+  return *this ? value_->size() : 0;
+}
+
+Json Json::at(std::size_t index) const {
+  std::string path = fmt::format("{}[{}]", path_, index);
+  if (index >= size()) return {nullptr, std::move(path)};
+  return {{value_, &(*value_)[index]}, std::move(path)};
+}
+
 std::vector<Json> Json::items() const {
-  if (!*this) return {};
-  if (!is_array()) must_be("a list");
   std::vector<Json> values;
-  for (const nlohmann::json& item : *value_) {
-    values.push_back({{value_, &item}, fmt::format("{}[{}]", path_, values.size())});
-  }
+  values.reserve(size());
+  for (std::size_t i = 0; i < size(); ++i) values.push_back(at(i));
   return values;
 }
 

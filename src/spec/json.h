@@ -16,14 +16,21 @@ namespace attnjit::detail {
 /// A value of a document, or the absence of one. Each accessor throws `invalid_spec` if the value is of another kind.
 class Json {
  public:
+  enum class Dialect {
+    strict,
+    python,  ///< The last of two equal keys counts, and `NaN` and `Infinity` are read, as strings.
+  };
+
   /// Reads an object. Takes comments, a byte order mark and UTF-16. Refuses duplicate
   /// keys, and text past the limits on size and depth. `what` names the document in messages.
-  static Json parse(std::string_view text, std::string_view what);
+  static Json parse(std::string_view text, std::string_view what, Dialect dialect = Dialect::strict);
 
   /// Whether the key was there, even as null.
   bool present() const { return value_ != nullptr; }
   /// Whether the key was there and not null.
   explicit operator bool() const;
+  /// Whether it is absent, null, or an object or list with nothing in it.
+  bool empty() const;
   bool is_object() const;
   bool is_array() const;
   bool is_string() const;
@@ -32,6 +39,9 @@ class Json {
 
   Json operator[](std::string_view key) const;
   std::vector<std::string> keys() const;
+  /// The length of a list, or 0 if it is absent.
+  std::size_t size() const;
+  Json at(std::size_t index) const;
   std::vector<Json> items() const;
   /// Refuses any other key, and suggests the nearest of these.
   void allow_keys(std::span<const std::string_view> known) const;

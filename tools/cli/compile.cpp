@@ -23,8 +23,11 @@ class Order {
 
  private:
   void add(const InputFile& input) {
-    if (!input.bundle()) return add(input.spec(), Operation::attention, std::nullopt);
-    for (const BundleItem& item : input.bundle()->items()) add(item.spec, item.operation, item.arch);
+    if (input.bundle()) {
+      for (const BundleItem& item : input.bundle()->items()) add(item.spec, item.operation, item.arch);
+    } else {
+      for (const ModelPart& part : input.parts()) add(part.spec, part.operation, std::nullopt);
+    }
   }
 
   /// The operation and the target apply unless flags name others.

@@ -18,6 +18,9 @@ struct SpecFlags {
   std::optional<int> page_size{};
   std::string dtype{};
   std::string kv_dtype{};
+  std::optional<int> max_positions{};
+
+  bool operator==(const SpecFlags&) const = default;
 };
 
 struct PlannerFlags {

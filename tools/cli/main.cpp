@@ -1,5 +1,6 @@
 // The command line's grammar and exit status. This is the only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <iostream>
@@ -33,7 +34,26 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<st
   return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
-void add_spec_flags(CLI::App& /*command*/, SpecFlags& /*flags*/) {}
+/// CLI11 would read "010" as octal.
+void add_number(CLI::App& command, const std::string& name, std::optional<int>& value, const std::string& help) {
+  const auto store = [&value, name](const std::string& text) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value.emplace());
+    if (error != std::errc{} || end != text.data() + text.size())
+      throw CLI::ValidationError(name, "\"" + text + "\" is not a whole number");
+  };
+  command.add_option_function<std::string>(name, store, help)->type_name("N");
+}
+
+void add_spec_flags(CLI::App& command, SpecFlags& flags) {
+  add_number(command, "--layer", flags.layer, "The model's layer, from 0");
+  command.add_flag("--absorbed", flags.absorbed, "An MLA model's decode form");
+  add_number(command, "--tp", flags.tensor_parallel, "Divide the heads among this many GPUs");
+  add_number(command, "--page-size", flags.page_size, "Tokens in a page of the cache; 0 is contiguous");
+  add_text(command, "--dtype", flags.dtype, "The type of the queries");
+  add_text(command, "--kv-dtype", flags.kv_dtype, "The type of the cache");
+  add_number(command, "--max-positions", flags.max_positions,
+             "The longest context served, for dynamic and longrope RoPE");
+}
 
 void add_planner_flags(CLI::App& command, PlannerFlags& flags) {
   add_text(command, "--cache-dir", flags.cache_dir,
