@@ -45,12 +45,15 @@ class Inliner {
   std::string expand(std::string_view path) {
     if (!seen_.insert(path).second) return {};
     constexpr std::string_view directive = "#include \"";
+    constexpr std::string_view kernel_name = "KERNEL_NAME";
     std::string included;
     std::string own;
     for (const std::string_view line : lines_of(text_of(path))) {
       if (line.starts_with(directive)) {
         const std::string_view rest = line.substr(directive.size());
         if (wanted(rest)) included += expand(rest.substr(0, rest.find('"')));
+      } else if (const std::size_t at = line.find(kernel_name); at != std::string_view::npos && path == recipe_.entry) {
+        own.append(std::string(line).replace(at, kernel_name.size(), recipe_.launch.name)).push_back('\n');
       } else if (line != "#pragma once" && !line.starts_with("// clang-format o")) {
         own.append(line).push_back('\n');
       }

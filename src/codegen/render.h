@@ -12,7 +12,8 @@ namespace attnjit::detail {
 constexpr std::string_view section_prefix = "// ======== ";
 
 /// The kernel as one file: a header comment, the constants that it uses, and the entry template below everything
-/// that it includes, each file once. `#include "x"  // if NAME` (or `if !NAME`) counts only where that flag holds.
+/// that it includes, each file once. `#include "x"  // if NAME` (or `if !NAME`) counts only where that flag holds,
+/// and KERNEL_NAME in the entry template becomes the kernel's name.
 std::string render(const Recipe& recipe, const Spec& spec, Arch arch);
 
 }  // namespace attnjit::detail

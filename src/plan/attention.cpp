@@ -1,10 +1,90 @@
+// An attention plan: the scheduler, a prefill and a decode kernel of the target's family, and the combining kernel.
+#include <algorithm>
+#include <cmath>
+
+#include "plan/facts.h"
+#include "plan/family.h"
 #include "plan/recipes.h"
+#include "spec/limits.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
+namespace {
 
-std::vector<Recipe> attention_recipes(const Spec& /*spec*/, const Target& /*target*/, Tuner& /*tuner*/) {
-  fail(ErrorCode::unsupported, "operation attention is not built");
+constexpr double kib = 1024;
+
+/// What the scheduler needs to compare ways of splitting and ordering the work. The rates are an H100's; only their
+/// ratios matter.
+std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode,
+                                 Tuner& tuner) {
+  constexpr double flops_per_sm = 5.5e12;
+  constexpr double bytes_per_sm = 70e9;  // what one multiprocessor can read when the others leave memory alone
+  const double decode_bytes = decode.tile_keys * key_bytes(spec);
+  const double prefill_flops =
+      2.0 * prefill.recipe.launch.tile_rows * prefill.tile_keys * (spec.head_dim + *spec.v_head_dim);
+  const auto percent = [&](const char* name, int usual) {
+    return tuner.pick("schedule", name, {usual}, 0, 1000).value / 100.0;
+  };
+  const int section_mib = tuner.pick("schedule", "SECTION_MIB", {32}, 1, 1024).value;
+  const auto steps = [](double bytes, double step_bytes) { return std::max(1L, std::lround(bytes / step_bytes)); };
+  return {
+      Constant::integer("SECTION_STEPS", steps(section_mib * kib * kib, prefill.tile_keys * key_bytes(spec)),
+                        "key tiles that stay in the L2 cache together"),
+      Constant::integer("PREFILL_LEAST_STEPS", 2, "a shorter piece costs more than it saves"),
+      Constant::integer("DECODE_LEAST_STEPS", steps(128 * kib, decode_bytes), "a piece reads at least 128 KiB"),
+      Constant::real("PREFILL_ITEM_COST", percent("PREFILL_ITEM_PERCENT", 100),
+                     "starting and ending an item, in steps"),
+      Constant::real("DECODE_ITEM_COST", percent("DECODE_ITEM_PERCENT", 20) * 64 * kib / decode_bytes, "likewise"),
+      Constant::real("DECODE_TAIL_COST", percent("DECODE_TAIL_PERCENT", 5), "how far apart blocks finish, in items"),
+      Constant::real(
+          "DECODE_STEP_COST",
+          percent("DECODE_STEP_PERCENT", 100) * (decode_bytes / bytes_per_sm) / (prefill_flops / flops_per_sm),
+          "a decode step at full speed, in prefill steps"),
+  };
+}
+
+Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string purpose, std::string entry) {
+  Recipe recipe{
+      .launch = launch, .purpose = std::move(purpose), .entry = std::move(entry), .facts = layout_facts(spec)};
+  extend(recipe.facts, {
+                           Constant::integer("THREADS", launch.threads),
+                           Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
+                           Constant::integer("SHARED_BYTES", launch.shared_bytes),
+                       });
+  return recipe;
+}
+
+Recipe schedule_recipe(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode, Tuner& tuner) {
+  Recipe recipe = small_kernel(spec, {.name = "schedule", .threads = 512, .shared_bytes = 28 * 1024},
+                               "turns a batch's lengths into balanced work lists", "schedule/schedule.cu");
+  extend(recipe.facts, score_facts(spec));
+  extend(recipe.facts, {
+                           Constant::integer("PREFILL_ROWS", prefill.recipe.launch.tile_rows),
+                           Constant::integer("PREFILL_KEYS", prefill.tile_keys),
+                           Constant::integer("DECODE_ROWS", decode.recipe.launch.tile_rows),
+                           Constant::integer("DECODE_KEYS", decode.tile_keys),
+                           Constant::integer("DECODE_REQUEST_ROWS", decode.recipe.launch.request_rows),
+                           Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
+                           Constant::integer("MAX_KV_LEN", limits::kv_len),
+                       });
+  recipe.choices = cost_model(spec, prefill, decode, tuner);
+  return recipe;
+}
+
+}  // namespace
+
+std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tuner& tuner) {
+  if (spec.dtype == DType::f32) {
+    fail(ErrorCode::unsupported,
+         "dtype is f32, which only cache writes take; attention accepts f16, bf16 and fp8_e4m3");
+  }
+  const auto plan = target.arch == Arch::sm_90a ? plan_hopper : plan_portable;
+  const AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
+  const AttentionKernel decode = plan(spec, Phase::decode, target, tuner);
+  // At 64 registers a thread, a block of `combine` fits beside one of `decode`, so the next layer can start early.
+  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .blocks_per_sm = 4},
+                                      "joins split results and clears padding rows", "schedule/combine.cu");
+  return {schedule_recipe(spec, prefill, decode, tuner), prefill.recipe, decode.recipe, combine};
 }
 
 }  // namespace attnjit::detail

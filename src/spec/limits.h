@@ -19,6 +19,7 @@ constexpr std::size_t hook_bytes = 4096;
 constexpr int hook_tensors = 8;
 constexpr int requests = 1 << 20;
 constexpr int query_tokens = 1 << 24;
-constexpr int kv_len = 1 << 28;  ///< Also bounds `window`, `sink_tokens` and `chunk`.
+constexpr int query_rows = 1 << 30;  ///< Query tokens times heads.
+constexpr int kv_len = 1 << 28;      ///< Also bounds `window`, `sink_tokens` and `chunk`.
 
 }  // namespace attnjit::detail::limits

@@ -1,5 +1,6 @@
 // Scalar types and small helpers. Narrow floats are plain bit patterns, so no CUDA header is needed.
 #pragma once
+#pragma nv_diag_suppress 177  // no kernel uses every constant of the files that it shares with others
 
 using u8 = unsigned char;
 using u16 = unsigned short;

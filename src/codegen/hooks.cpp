@@ -1,0 +1,29 @@
+#include "codegen/hooks.h"
+
+#include <fmt/format.h>
+
+namespace attnjit::detail {
+namespace {
+
+std::string hook(const Spec& spec, std::string_view result, std::string_view name, const std::string& expression) {
+  if (expression.empty()) return {};
+  std::string arrays;
+  for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
+    arrays += fmt::format("  [[maybe_unused]] const HookArray<{}> {}{{attnjit_tensors.data[{}]}};\n",
+                          Constant::alias({}, spec.tensors[i].dtype).value, spec.tensors[i].name, i);
+  }
+  return fmt::format(
+      "\nDEVICE {0} {1}(const HookTensors& attnjit_tensors, float score, int request, int head, int q_pos, int kv_pos) "
+      "{{\n{2}  return (\n// begin {1}\n{3}\n// end {1}\n  );\n}}\n",
+      result, name, arrays, expression);
+}
+
+}  // namespace
+
+GeneratedFile hooks(const Spec& spec) {
+  return {"attention/hooks.cuh", "// The spec's own expressions.\n#include \"attention/hook_array.cuh\"\n" +
+                                     hook(spec, "float", "score_mod", spec.score_mod) +
+                                     hook(spec, "bool", "mask_mod", spec.mask_mod)};
+}
+
+}  // namespace attnjit::detail

@@ -1,0 +1,60 @@
+#include "codegen/wgmma.h"
+
+#include <fmt/format.h>
+
+namespace attnjit::detail {
+namespace {
+
+/// `count` items, `per_line` to a line.
+template <class Item>
+std::string wrapped(int count, int per_line, std::string_view line_break, Item item) {
+  std::string text;
+  for (int i = 0; i < count; ++i) {
+    if (i > 0) text += i % per_line == 0 ? line_break : ", ";
+    text += item(i);
+  }
+  return text;
+}
+
+std::string wrapper(const WgmmaShape& shape) {
+  const int count = shape.columns / 2;
+  const bool fp8 = shape.dtype == DType::fp8_e4m3;
+  const std::string_view type = fp8 ? "e4m3" : name(shape.dtype);
+  const auto operand = [](int i) { return fmt::format("%{}", i); };
+  const auto accumulator = [](int i) { return fmt::format("\"+f\"(d[{}])", i); };
+
+  std::string a = operand(count + 2);
+  if (shape.a_in_registers) a = fmt::format("{{%{}, %{}, %{}, %{}}}", count + 2, count + 3, count + 4, count + 5);
+  std::string transposes;  // only 16-bit operands in shared memory have these flags
+  if (!fp8) transposes = fmt::format("{}, {:d}", shape.a_in_registers ? "" : ", 0", shape.b_transposed);
+
+  return fmt::format(
+      R"(
+template <>
+DEVICE void wgmma<{tag}, {transposed}, {count}>(float (&d)[{count}], {a_type} a, u64 b, bool accumulate) {{
+  asm volatile(
+      "{{ .reg .pred accumulate; setp.ne.b32 accumulate, %{flag}, 0;\n"
+      "  wgmma.mma_async.sync.aligned.m64n{columns}k{depth}.f32.{type}.{type} {{"
+      "{registers}"
+      "}}, {a}, %{count}, accumulate, 1, 1{transposes}; }}"
+      : {accumulators}
+      : "l"(b), "r"(static_cast<int>(accumulate)), {a_inputs});
+}}
+)",
+      fmt::arg("tag", Constant::alias({}, shape.dtype).value), fmt::arg("transposed", shape.b_transposed),
+      fmt::arg("count", count), fmt::arg("a_type", shape.a_in_registers ? "const u32*" : "u64"),
+      fmt::arg("flag", count + 1), fmt::arg("columns", shape.columns), fmt::arg("depth", fp8 ? 32 : 16),
+      fmt::arg("type", type), fmt::arg("registers", wrapped(count, 16, ",\"\n      \"", operand)), fmt::arg("a", a),
+      fmt::arg("transposes", transposes), fmt::arg("accumulators", wrapped(count, 8, ",\n        ", accumulator)),
+      fmt::arg("a_inputs", shape.a_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))"));
+}
+
+}  // namespace
+
+GeneratedFile wgmma_shapes(const std::vector<WgmmaShape>& shapes) {
+  std::string text = "// The wgmma shapes that this kernel uses.\n#include \"ptx/wgmma.cuh\"\n";
+  for (const WgmmaShape& shape : shapes) text += wrapper(shape);
+  return {"ptx/wgmma_shapes.cuh", text};
+}
+
+}  // namespace attnjit::detail

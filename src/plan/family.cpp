@@ -1,0 +1,53 @@
+#include "plan/family.h"
+
+#include <algorithm>
+
+#include "codegen/hooks.h"
+#include "plan/facts.h"
+#include "spec/traits.h"
+#include "support/arithmetic.h"
+
+namespace attnjit::detail {
+
+// f16 holds every quantised value exactly and is the cheaper one to convert to. K must match Q, but V need not.
+Operands wide_operands(const Spec& spec) {
+  const DType scores = spec.dtype == DType::bf16 ? DType::bf16 : DType::f16;
+  return {scores, quantised(*spec.kv_dtype) && !spec.shared_kv ? DType::f16 : scores};
+}
+
+int tile_bytes(int rows, int channels, DType dtype) { return rows * round_up(channels * bits(dtype) / 8, 128); }
+
+int team_slot_bytes(const Spec& spec, int team_keys) {
+  const DType stored = *spec.kv_dtype;
+  if (!quantised(stored)) return 0;
+  const int channels = std::max(spec.head_dim, *spec.v_head_dim);
+  const int scales = stored == DType::nvfp4 ? team_keys * channels / 16 : 0;
+  const int bytes = round_up(team_keys * channels * bits(stored) / 8, 16) + scales;
+  // A team reads 64 channels at once. The next team's start in the banks where those end.
+  const int read = 64 * bits(stored) / 8;
+  return round_up(bytes + read, 2 * read) - read;
+}
+
+double key_bytes(const Spec& spec) {
+  const double element = *spec.kv_dtype == DType::nvfp4 ? 0.5625 : bits(*spec.kv_dtype) / 8.0;
+  return element * (spec.head_dim + (spec.shared_kv ? 0 : *spec.v_head_dim));
+}
+
+Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands) {
+  Recipe recipe;
+  recipe.launch.name = kernel_name(phase);
+  recipe.purpose = phase == Phase::decode ? "attention for requests with few query tokens"
+                                          : "attention for requests with many query tokens";
+  recipe.facts = layout_facts(spec);
+  extend(recipe.facts, score_facts(spec));
+  extend(recipe.facts, {
+                           Constant::flag("DECODE", phase == Phase::decode),
+                           Constant::flag("QUANTISED", quantised(*spec.kv_dtype)),
+                           Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),
+                           Constant::alias("ValueType", operands.values, "the weights and V on the tensor cores"),
+                       });
+  if (has_hooks(spec)) recipe.generated.push_back(hooks(spec));
+  return recipe;
+}
+
+}  // namespace attnjit::detail

@@ -1,0 +1,54 @@
+// What the two kernel families have in common. Each plans a prefill and a decode kernel from one template.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "codegen/recipe.h"
+#include "plan/target.h"
+#include "plan/tuner.h"
+
+namespace attnjit::detail {
+
+enum class Phase { prefill, decode };
+
+inline const char* kernel_name(Phase phase) { return phase == Phase::decode ? "decode" : "prefill"; }
+
+/// A recipe, and what the scheduler must know of it.
+struct AttentionKernel {
+  Recipe recipe;
+  int tile_keys = 0;
+};
+
+AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
+AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
+
+/// The types that the tensor cores get.
+struct Operands {
+  DType scores;  ///< Of Q and K.
+  DType values;  ///< Of the weights and V.
+};
+
+Operands wide_operands(const Spec& spec);
+
+/// The size of an operand tile in shared memory: whole panels of 128 bytes.
+int tile_bytes(int rows, int channels, DType dtype);
+
+/// The bytes of a staging slot that belong to a team of 8 loading threads, or 0 for a cache that is not quantised.
+int team_slot_bytes(const Spec& spec, int team_keys);
+
+/// The bytes of K and V that one key takes in the cache.
+double key_bytes(const Spec& spec);
+
+/// A recipe with all that does not depend on the family.
+Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands);
+
+inline Constant choice(std::string name, const Pick& pick) {
+  return Constant::integer(std::move(name), pick.value, pick.reason);
+}
+
+inline Constant flag_choice(std::string name, const Pick& pick) {
+  return Constant::flag(std::move(name), pick.value != 0, pick.reason);
+}
+
+}  // namespace attnjit::detail

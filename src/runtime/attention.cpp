@@ -1,0 +1,132 @@
+// The launches of an attention plan.
+#include <algorithm>
+#include <cstdint>
+
+#include "attnjit/dispatch.h"
+#include "runtime/attention_args.h"
+#include "runtime/workspace.h"
+#include "spec/traits.h"
+#include "support/fail.h"
+
+namespace attnjit {
+namespace {
+
+using namespace detail;
+
+template <class Params>
+void launch(const Program& program, const LoadedKernel& kernel, int blocks, const Params& params, Order order,
+            Stream stream) {
+  kernel.function->launch({blocks, &params, sizeof params, program.supported(order), stream});
+}
+
+void check_workspace(const Workspace& workspace, const WorkLayout& layout) {
+  if (workspace.bytes < layout.bytes) {
+    refuse("workspace has {} bytes; accepted for this capacity: at least {}", workspace.bytes, layout.bytes);
+  }
+  if (workspace.data == nullptr || reinterpret_cast<std::uintptr_t>(workspace.data) % workspace_alignment != 0) {
+    refuse("workspace starts at address {}; accepted: device memory with an alignment of {} bytes", workspace.data,
+           workspace_alignment);
+  }
+}
+
+/// K or V as [outer, head, row, channel]. A map cannot be empty, so a cache that is gets one row of `stand_in`,
+/// which no live key refers to.
+TensorMapShape map_shape(const Tensor& cache, const View& view, int box_rows, const void* stand_in) {
+  const int last = cache.rank - 1;
+  const bool empty = cache.elements() == 0;
+  const auto size = [&](int dim) { return static_cast<std::uint64_t>(empty || dim < 0 ? 1 : cache.shape[dim]); };
+  const auto stride = [&](int dim, long long bytes) { return static_cast<std::uint64_t>(size(dim) == 1 ? 16 : bytes); };
+  const int element = static_cast<int>(element_bytes(cache.dtype));
+  return {.data = empty ? stand_in : cache.data,
+          .element_bytes = element,
+          .shape = {static_cast<std::uint64_t>(cache.shape[last]), size(last - 2), size(last - 1), size(last - 3)},
+          .stride_bytes = {stride(last - 2, view.row), stride(last - 1, view.head), stride(last - 3, view.outer)},
+          .box = {static_cast<std::uint32_t>(128 / element), static_cast<std::uint32_t>(box_rows), 1, 1}};
+}
+
+void encode_maps(const Device& device, const AttentionArgs& args, int box_rows, const void* stand_in,
+                 AttentionParams& params) {
+  device.encode_tensor_map(&params.k_map, map_shape(args.k, params.k, box_rows, stand_in));
+  if (args.v) device.encode_tensor_map(&params.v_map, map_shape(args.v, params.v, box_rows, stand_in));
+}
+
+}  // namespace
+
+std::size_t Dispatch::workspace_bytes(const Capacity& capacity) const { return work_layout(*program_, capacity).bytes; }
+
+Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
+                            Stream stream) const {
+  const WorkLayout layout = work_layout(*program_, capacity);
+  check_workspace(workspace, layout);
+  if (!uses_positions(spec())) {
+    check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE on read or hook");
+  }
+  ScheduleParams params{};
+  params.batch = batch_params(spec(), batch);
+  if (params.batch.requests > capacity.requests) {
+    refuse("the batch has {} requests; accepted: up to capacity.requests, {}", params.batch.requests,
+           capacity.requests);
+  }
+  params.header = at<WorkHeader>(workspace, layout.header);
+  params.tiles = at<WorkItem>(workspace, layout.tiles);
+  params.costs = at<TileCost>(workspace, layout.costs);
+  for (int list = 0; list < LISTS; ++list) {
+    params.items[list] = at<WorkItem>(workspace, layout.items[list]);
+    params.split_tiles[list] = at<WorkItem>(workspace, layout.split_tiles[list]);
+    params.blocks[list] = layout.blocks[list];
+  }
+  params.max_tiles = layout.max_tiles;
+  params.max_pieces = layout.max_pieces;
+  params.partial_rows = layout.partial_rows;
+  params.side_by_side = layout.side_by_side;
+  params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_pieces);
+  launch(*program_, *program_->find("schedule"), 1, params, Order::early, stream);
+  return {program_, batch, capacity, workspace};
+}
+
+void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream stream) const {
+  const Program& program = *program_;
+  program.require(Operation::attention);
+  const Program& scheduler = *step.program_;
+  const auto record = &LoadedKernel::record;
+  if (&scheduler != &program && (scheduler.spec != program.spec || scheduler.device != program.device ||
+                                 !std::ranges::equal(scheduler.kernels, program.kernels, {}, record, record))) {
+    refuse("the schedule was made by a handle of another spec, target or device; accepted: one made by this handle");
+  }
+  const Workspace& workspace = step.workspace();
+  const WorkLayout layout = work_layout(program, step.capacity());
+  AttentionParams params = attention_params(program.spec, step.batch(), args);
+  const std::int64_t tokens = args.q.shape[args.q.rank - 3];
+  if (const std::int64_t rows = tokens * (step.batch().q_lens ? args.q.shape[0] : 1);
+      rows > step.capacity().query_tokens) {
+    refuse("q has {} tokens; accepted: up to capacity.query_tokens, {}", rows, step.capacity().query_tokens);
+  }
+  WorkHeader* header = at<WorkHeader>(workspace, layout.header);
+  params.outputs.partials = {at<float>(workspace, layout.partial_out), at<float>(workspace, layout.partial_lse)};
+
+  CombineParams combine{params.batch, params.outputs, header, {}, args.zero_padding ? static_cast<int>(tokens) : 0};
+  int encoded_box_rows = 0;
+  for (int list = 0; list < LISTS; ++list) {
+    combine.split_tiles[list] = at<WorkItem>(workspace, layout.split_tiles[list]);
+    if (layout.blocks[list] == 0) continue;
+    const LoadedKernel& kernel = *layout.kernels[list];
+    if (kernel.record.box_rows != 0 && kernel.record.box_rows != encoded_box_rows) {
+      encoded_box_rows = kernel.record.box_rows;
+      encode_maps(*program.device, args, encoded_box_rows, workspace.data, params);
+    }
+    params.list = &header->lists[list];
+    params.next_ticket = &header->next_ticket[list];
+    params.items = at<WorkItem>(workspace, layout.items[list]);
+    params.beside = list == DECODE_LIST && layout.side_by_side;
+    launch(program, kernel, layout.blocks[list], params, params.beside ? Order::beside : Order::early, stream);
+  }
+
+  // Only split prefill tiles have enough rows for more than one block on each multiprocessor.
+  const LoadedKernel& combiner = *program.find("combine");
+  const int sms = program.device->info().sms;
+  const int usable = std::min(sms, step.capacity().max_sms.value_or(sms));
+  const int blocks = layout.blocks[PREFILL_LIST] > 0 && usable == sms ? sms * combiner.record.blocks_per_sm : usable;
+  launch(program, combiner, blocks, combine, Order::early, stream);
+}
+
+}  // namespace attnjit

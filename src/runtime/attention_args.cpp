@@ -1,0 +1,136 @@
+#include "runtime/attention_args.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "spec/limits.h"
+#include "spec/traits.h"
+#include "support/fail.h"
+
+namespace attnjit::detail {
+namespace {
+
+static_assert(std::size(HookTensors{}.data) == limits::hook_tensors);
+
+void read_queries(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
+  const Extent heads{"heads", spec.heads};
+  const int v_dim = *spec.v_head_dim;
+  if (!spec.shared_kv) check_absent("q_rope", args.q_rope, "the spec has no shared_kv");
+  if (args.q_rope) {
+    params.q = token_view("q", args.q, spec.dtype, batch, {heads, {"v_head_dim", v_dim}});
+    params.q_tail = token_view("q_rope", args.q_rope, spec.dtype, batch,
+                               {heads, {"head_dim - v_head_dim", spec.head_dim - v_dim}}, args.q);
+  } else {
+    params.q = params.q_tail = token_view("q", args.q, spec.dtype, batch, {heads, {"head_dim", spec.head_dim}});
+    if (spec.shared_kv && params.q.data != nullptr) params.q_tail.data += v_dim * element_bytes(spec.dtype);
+  }
+  params.q_scale = scale_param("q_scale", args.q_scale, spec.dtype, spec);
+  if (batch.q_positions) token_view("q_positions", batch.q_positions, DType::int32, batch, {}, args.q);
+}
+
+void read_outputs(const Spec& spec, const Batch& batch, const AttentionArgs& args, Outputs& outputs) {
+  const Extent heads{"heads", spec.heads};
+  outputs.out = token_view("out", args.out, *spec.out_dtype, batch, {heads, {"v_head_dim", *spec.v_head_dim}}, args.q);
+  check_distinct("out", args.out);
+  if (!args.lse) return;
+  outputs.lse = token_view("lse", args.lse, DType::f32, batch, {heads}, args.q);
+  check_distinct("lse", args.lse);
+}
+
+/// Both tensors hold the same number of keys.
+void check_same_keys(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other) {
+  for (int i = 0; i < tensor.rank - 2; ++i) {
+    if (tensor.shape[i] != other.shape[i]) {
+      refuse("{} has size {} in dimension {}; accepted: that of {}, {}", name, tensor.shape[i], i, other_name,
+             other.shape[i]);
+    }
+  }
+}
+
+struct CacheNames {
+  const char *tensor, *block_scales, *channels, *codes, *blocks;
+};
+
+void read_cache(const Spec& spec, const Batch& batch, const CacheNames& names, int dim, const Tensor& tensor,
+                const Tensor& block_scales, View& view, View& scales_view) {
+  if (*spec.kv_dtype != DType::nvfp4) {
+    check_absent(names.block_scales, block_scales, "kv_dtype is not nvfp4");
+    view = cache_view(names.tensor, tensor, *spec.kv_dtype, spec, batch, {names.channels, dim});
+    return;
+  }
+  view = cache_view(names.tensor, tensor, DType::uint8, spec, batch, {names.codes, dim / 2});
+  scales_view = cache_view(names.block_scales, block_scales, DType::fp8_e4m3, spec, batch, {names.blocks, dim / 16});
+  check_same_keys(names.block_scales, block_scales, names.tensor, tensor);
+}
+
+void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
+  read_cache(spec, batch, {"k", "k_block_scales", "head_dim", "head_dim / 2", "head_dim / 16"}, spec.head_dim, args.k,
+             args.k_block_scales, params.k, params.k_block_scales);
+  params.k_scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
+  if (spec.shared_kv) {
+    constexpr std::string_view why = "the spec has shared_kv, so V is part of k";
+    check_absent("v", args.v, why);
+    check_absent("v_scale", args.v_scale, why);
+    check_absent("v_block_scales", args.v_block_scales, why);
+    return;
+  }
+  read_cache(spec, batch, {"v", "v_block_scales", "v_head_dim", "v_head_dim / 2", "v_head_dim / 16"}, *spec.v_head_dim,
+             args.v, args.v_block_scales, params.v, params.v_block_scales);
+  params.v_scale = scale_param("v_scale", args.v_scale, *spec.kv_dtype, spec);
+  if (!batch.v_page_table) check_same_keys("v", args.v, "k", args.k);
+}
+
+void read_score_arrays(const Spec& spec, const AttentionArgs& args, AttentionParams& params) {
+  const Extent heads{"heads", spec.heads};
+  if (spec.sinks) {
+    params.sinks = array_of<float>("sinks", args.sinks, DType::f32, heads);
+  } else {
+    check_absent("sinks", args.sinks, "the spec has no sinks");
+  }
+  if (!has_alibi(spec)) check_absent("alibi_slopes", args.alibi_slopes, "the spec's position_encoding is not alibi");
+  if (args.alibi_slopes) params.slopes = array_of<float>("alibi_slopes", args.alibi_slopes, DType::f32, heads);
+  if (spec.mask.custom == CustomMask::none) {
+    check_absent("mask_bits", args.mask_bits, "the spec has no custom mask");
+    check_absent("mask_indptr", args.mask_indptr, "the spec has no custom mask");
+  } else {
+    params.mask_bits = array_of<unsigned char>("mask_bits", args.mask_bits, DType::uint8, {"bytes"});
+    params.mask_indptr =
+        array_of<int>("mask_indptr", args.mask_indptr, DType::int32, {"requests + 1", params.batch.requests + 1});
+  }
+}
+
+void read_hook_tensors(const Spec& spec, const AttentionArgs& args, HookTensors& tensors) {
+  for (const NamedTensor& given : args.tensors) {
+    if (std::ranges::count(spec.tensors, given.name, &HookTensor::name) == 0) {
+      refuse("tensor \"{:.60}\" was given, but the spec's tensors do not name it", given.name);
+    }
+    if (std::ranges::count(args.tensors, given.name, &NamedTensor::name) > 1) {
+      refuse("tensor \"{}\" was given twice; accepted: once", given.name);
+    }
+  }
+  for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
+    const HookTensor& wanted = spec.tensors[i];
+    const auto found = std::ranges::find(args.tensors, wanted.name, &NamedTensor::name);
+    const Tensor tensor = found == args.tensors.end() ? Tensor{} : found->tensor;
+    const std::array<Extent, Tensor::max_rank> any_shape{{{"any"}, {"any"}, {"any"}, {"any"}, {"any"}, {"any"}}};
+    check_tensor(wanted.name, tensor, wanted.dtype,
+                 std::span(any_shape).first(std::clamp(tensor.rank, 1, Tensor::max_rank)));
+    check_dense(wanted.name, tensor);
+    tensors.data[i] = tensor.data;
+  }
+}
+
+}  // namespace
+
+AttentionParams attention_params(const Spec& spec, const Batch& batch, const AttentionArgs& args) {
+  AttentionParams params{};
+  params.batch = batch_params(spec, batch);
+  read_queries(spec, batch, args, params);
+  read_caches(spec, batch, args, params);
+  read_outputs(spec, batch, args, params.outputs);
+  read_score_arrays(spec, args, params);
+  read_hook_tensors(spec, args, params.tensors);
+  return params;
+}
+
+}  // namespace attnjit::detail

@@ -1,0 +1,105 @@
+#include "runtime/workspace.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "spec/limits.h"
+#include "spec/traits.h"
+#include "support/arithmetic.h"
+#include "support/fail.h"
+
+namespace attnjit::detail {
+namespace {
+
+void check_range(const char* field, std::int64_t value, std::int64_t least, std::int64_t most) {
+  if (value < least || value > most) refuse("capacity.{} is {}; accepted: {} to {}", field, value, least, most);
+}
+
+void check_capacity(const Spec& spec, const Capacity& capacity) {
+  constexpr int any = std::numeric_limits<int>::max();
+  check_range("requests", capacity.requests, 0, limits::requests);
+  check_range("query_tokens", capacity.query_tokens, 0,
+              std::min(limits::query_tokens, limits::query_rows / spec.heads));
+  if (capacity.max_q_len) check_range("max_q_len", *capacity.max_q_len, 0, any);
+  if (capacity.max_sms) check_range("max_sms", *capacity.max_sms, 1, any);
+  if (capacity.splits) check_range("splits", *capacity.splits, 1, any);
+  if (capacity.splits && spec.batch_invariant) {
+    refuse("capacity.splits is {}, but the spec has batch_invariant, which fixes the splits", *capacity.splits);
+  }
+}
+
+void choose_grids(const Program& program, const Capacity& capacity, WorkLayout& layout) {
+  layout.kernels[PREFILL_LIST] = program.find("prefill");
+  layout.kernels[DECODE_LIST] = program.find("decode");
+  const int sms = program.device->info().sms;
+  const bool limited = capacity.max_sms && *capacity.max_sms < sms;
+  // Blocks spread over all multiprocessors before they double up, so a limited grid has one for each.
+  for (int list = 0; list < LISTS; ++list) {
+    layout.blocks[list] = limited ? *capacity.max_sms : sms * layout.kernels[list]->record.blocks_per_sm;
+  }
+  const std::int64_t longest = std::min(capacity.max_q_len.value_or(capacity.query_tokens), capacity.query_tokens);
+  if (longest * group_size(program.spec) <= layout.kernels[DECODE_LIST]->record.request_rows) {
+    layout.blocks[PREFILL_LIST] = 0;
+  }
+  layout.side_by_side =
+      layout.blocks[PREFILL_LIST] > 0 && !limited && program.supported(Order::beside) == Order::beside;
+}
+
+/// Splitting only has to fill the GPU, so its room does not grow with the batch, unless `batch_invariant` demands it.
+void choose_room(const Program& program, const Capacity& capacity, WorkLayout& layout) {
+  const Spec& spec = program.spec;
+  const std::int64_t tokens = capacity.query_tokens;
+  const std::int64_t sms = program.device->info().sms;
+  const int smallest_tile =
+      std::min(layout.kernels[PREFILL_LIST]->record.tile_rows, layout.kernels[DECODE_LIST]->record.tile_rows);
+  layout.max_tiles = static_cast<int>(capacity.requests + tokens * group_size(spec) / smallest_tile);
+
+  constexpr std::int64_t pieces_per_sm = 16;
+  constexpr std::int64_t floats_per_sm = 64 * 1024;
+  std::int64_t pieces = pieces_per_sm * sms;
+  std::int64_t rows = std::min(sms * floats_per_sm / std::max(*spec.v_head_dim, 128), tokens * spec.heads * pieces);
+  if (spec.batch_invariant) {
+    const std::int64_t split_tokens =
+        std::min<std::int64_t>(tokens, std::int64_t{capacity.requests} * INVARIANT_TOKENS);
+    pieces = std::int64_t{layout.max_tiles} * INVARIANT_SPLITS;
+    rows = split_tokens * spec.heads * INVARIANT_SPLITS;
+    if (rows > limits::query_rows / 2 || pieces * *spec.kv_heads > limits::query_rows) {
+      refuse(
+          "capacity is {} requests and {} query tokens, which batch_invariant would split into 2^29 rows or more; "
+          "accepted: fewer",
+          capacity.requests, tokens);
+    }
+  }
+  layout.max_pieces = static_cast<int>(pieces);
+  layout.partial_rows = static_cast<int>(rows);
+}
+
+}  // namespace
+
+WorkLayout work_layout(const Program& program, const Capacity& capacity) {
+  program.require(Operation::attention);
+  check_capacity(program.spec, capacity);
+  WorkLayout layout;
+  choose_grids(program, capacity, layout);
+  choose_room(program, capacity, layout);
+
+  const auto take = [&](std::size_t count, std::size_t size) {
+    const std::size_t offset = layout.bytes;
+    layout.bytes += round_up(count * size, workspace_alignment);
+    return offset;
+  };
+  layout.header = take(1, sizeof(WorkHeader));
+  layout.tiles = take(layout.max_tiles, sizeof(WorkItem));
+  layout.costs = take(layout.max_tiles, sizeof(TileCost));
+  for (int list = 0; list < LISTS; ++list) {
+    const std::size_t spare = layout.blocks[list] + 1;  // blocks read an entry before they know that it exists
+    layout.items[list] = take(spare + layout.max_tiles + layout.max_pieces, sizeof(WorkItem));
+    layout.split_tiles[list] = take(layout.max_pieces, sizeof(WorkItem));
+  }
+  layout.partial_out = take(layout.partial_rows, *program.spec.v_head_dim * sizeof(float));
+  layout.partial_lse = take(layout.partial_rows, sizeof(float));
+  return layout;
+}
+
+}  // namespace attnjit::detail

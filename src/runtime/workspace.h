@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "attnjit/attention.h"
+#include "runtime/params.h"
+#include "runtime/program.h"
+
+namespace attnjit::detail {
+
+/// The grids and the workspace of an attention plan. Both follow from the spec, the device and the capacity alone.
+struct WorkLayout {
+  std::array<const LoadedKernel*, LISTS> kernels{};
+  std::array<int, LISTS> blocks{};  ///< 0 for a kernel that is not launched.
+  bool side_by_side = false;        ///< Whether decode starts while prefill runs.
+  int max_tiles = 0;
+  int max_pieces = 0;
+  int partial_rows = 0;
+
+  // Offsets in the workspace.
+  std::size_t header = 0, tiles = 0, costs = 0, partial_out = 0, partial_lse = 0;
+  std::array<std::size_t, LISTS> items{}, split_tiles{};
+  std::size_t bytes = 0;
+};
+
+constexpr std::size_t workspace_alignment = 256;
+
+/// Checks the capacity. This one function serves the size query and the launches.
+WorkLayout work_layout(const Program& program, const Capacity& capacity);
+
+template <class T>
+T* at(const Workspace& workspace, std::size_t offset) {
+  return reinterpret_cast<T*>(static_cast<char*>(workspace.data) + offset);
+}
+
+}  // namespace attnjit::detail

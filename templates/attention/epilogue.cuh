@@ -1,0 +1,92 @@
+// The end of an item: add the sink, normalise, and write the result or, if the keys were split, a partial one.
+#pragma once
+#include "attention/item.cuh"
+#include "attention/softmax.cuh"
+
+struct RowTotal {
+  float factor;  // normalises the accumulator
+  float lse;     // in base 2
+};
+
+// The sink joins the first split only, so it counts once.
+DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int head, float shift, float own_sum) {
+  float sum = quad_sum(own_sum);
+  float factor = 1.0f;
+  if (SINKS && item.split == 0) {
+    const float sink = load(p.sinks + head) * LOG2_E;
+    const float top = fmaxf(shift, sink);
+    factor = fast_exp2(shift - top);
+    sum = sum * factor + fast_exp2(sink - top);
+    shift = top;
+  }
+  if constexpr (CacheType::BITS < 16) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item.kv_head);
+  return {sum > 0 ? factor * fast_reciprocal(sum) : 0.0f, shift + fast_log2(sum)};
+}
+
+// Trades words within a quad, so that lane i gets word i of every lane.
+DEVICE void transpose_in_quad(u32 (&words)[4]) {
+  UNROLL for (int bit = 1; bit <= 2; bit *= 2) {
+    const bool upper = quad_lane() & bit;
+    UNROLL for (int low = 0; low < 4; ++low) {
+      if (low & bit) continue;
+      const u32 got = __shfl_xor_sync(ALL_LANES, upper ? words[low] : words[low | bit], bit);
+      words[low] = upper ? got : words[low];
+      words[low | bit] = upper ? words[low | bit] : got;
+    }
+  }
+}
+
+// Each thread stores 16 bytes at a time. `columns` of the accumulator's are real.
+template <int R, int N>
+DEVICE void store_final(OutType* to, const float (&out)[N], float factor, int columns) {
+  UNROLL for (int block = 0; block < ceil_div(N, 16); ++block) {
+    Vector<u32, 4> words{};
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const int at = fragment_index(R, 8 * block + 2 * i);
+      if (at < N) words.at[i] = pack<OutType>(out[at % N] * factor, out[at % N + 1] * factor);
+    }
+    transpose_in_quad(words.at);
+    const int column = 32 * block + 8 * quad_lane();
+    if (column < columns) store(reinterpret_cast<Vector<u32, 4>*>(to + column), words);
+  }
+}
+
+template <int R, int N>
+DEVICE void store_partial(float* to, const float (&out)[N], float factor, int columns) {
+  UNROLL for (int c = 0; c < N / 2; c += 2) {
+    const Vector<float, 2> pair{{out[fragment_index(R, c)] * factor, out[fragment_index(R, c + 1)] * factor}};
+    if (column_offset(c) < columns)
+      store(reinterpret_cast<Vector<float, 2>*>(to + column_offset(c)) + quad_lane(), pair);
+  }
+}
+
+template <int R, int N>
+DEVICE void write_row(const AttentionParams& p, const WorkItem& item, int warp_row, int first_column,
+                      const float (&out)[N], const Softmax& softmax) {
+  const int row = warp_row + fragment_row(R);
+  const QueryRow query = query_row(item, row);
+  const RowTotal total = row_total(p, item, query.head, softmax.shift[R], softmax.sum[R]);
+  const int columns = row < item.rows ? min(2 * N, V_DIM - first_column) : 0;
+  const bool writes_lse = row < item.rows && first_column == 0 && quad_lane() == 0;
+  const Outputs& outputs = p.outputs;
+
+  if (item.splits > 1) {
+    const i64 at = item.partial_row + (item.kv_head * item.splits + item.split) * item.rows + row;
+    store_partial<R>(outputs.partials.out + at * V_DIM + first_column, out, total.factor, columns);
+    if (writes_lse) store(outputs.partials.lse + at, total.lse);
+    return;
+  }
+  const int request = item.request.index;
+  const int token = item.request.q_start + query.token;
+  store_final<R>(address<OutType>(outputs.out, request, token, query.head) + first_column, out, total.factor, columns);
+  if (writes_lse && outputs.lse.data) store(address<float>(outputs.lse, request, token, query.head), total.lse * LN_2);
+}
+
+// Writes a warp's 16 rows from `warp_row`, and its columns from `first_column`.
+template <int N>
+DEVICE void write_rows(const AttentionParams& p, const WorkItem& item, int warp_row, int first_column,
+                       const float (&out)[N], const Softmax& softmax) {
+  if (warp_row >= item.rows) return;
+  write_row<0>(p, item, warp_row, first_column, out, softmax);
+  write_row<1>(p, item, warp_row, first_column, out, softmax);
+}

@@ -1,0 +1,32 @@
+// Which keys the built-in masks show. The scheduler and the kernels both ask here.
+#pragma once
+#include "common/types.cuh"
+#include "common/work.h"
+
+DEVICE int chunk_start(int position) { return max(position, 0) / max(CHUNK, 1) * CHUNK; }
+
+// The keys that a query sees. With the two ends of a run of queries it gives what any of them sees, and with those
+// ends swapped what all of them see.
+DEVICE KeySpan visible_keys(int kv_len, int first_position, int last_position, int last_causal_position) {
+  KeySpan span{0, 0, kv_len};
+  if constexpr (CAUSAL) span.end = last_causal_position + 1;
+  if constexpr (CHUNK > 0) {
+    span.floor = span.begin = chunk_start(first_position);
+    span.end = min(span.end, last_position < 0 ? 0 : chunk_start(last_position) + CHUNK);
+  }
+  if constexpr (WINDOW > 0) span.begin = max(span.begin, first_position - WINDOW + 1);
+  return span;
+}
+
+// Whether the span holds key `base + offset`. With a constant offset, each bound costs one comparison.
+DEVICE bool holds(const KeySpan& span, int base, int offset = 0) {
+  bool started = (WINDOW == 0 && CHUNK == 0) || offset >= span.begin - base;
+  if constexpr (SINK_TOKENS > 0) started |= offset < SINK_TOKENS - base && (CHUNK == 0 || offset >= span.floor - base);
+  return started && offset < span.end - base;
+}
+
+// Whether the span holds any key from `first` to `first + count - 1`.
+DEVICE bool holds_any(const KeySpan& span, int first, int count) {
+  const int end = min(first + count, span.end);
+  return max(first, span.begin) < end || (SINK_TOKENS > 0 && max(first, span.floor) < min(end, SINK_TOKENS));
+}

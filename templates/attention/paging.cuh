@@ -1,0 +1,72 @@
+// Gathering a tile of K or V with cp.async, from pages of any size.
+#pragma once
+#include "attention/item.cuh"
+#include "attention/keys.cuh"
+#include "attention/tile.cuh"
+#include "ptx/copy.cuh"
+
+constexpr int TEAM_KEYS = KEYS / TEAMS;
+constexpr int RUN_KEYS = gcd(PAGE_SIZE, TEAM_KEYS);  // adjacent keys that always share a page
+constexpr int RUNS = TEAM_KEYS / RUN_KEYS;
+static_assert(KEYS % TEAMS == 0 && RUNS <= 8, "each member of a team looks up one run");
+
+// Where a team's keys of one tile are. Finding this ahead of the copy hides the table's latency.
+struct TileSource {
+  int tile;
+  int head;
+  int page;  // of this member's run
+  int row;   // of the team's first key
+  u32 live;  // a bit for each key; dead ones are not read, and neither are their table entries
+};
+
+DEVICE u32 keys_below(int bound, int first_key) { return ~(~0u << max(0, min(bound - first_key, TEAM_KEYS))); }
+
+DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
+  const int first_key = tile * KEYS + team() * TEAM_KEYS;
+  u32 live = WINDOW > 0 || CHUNK > 0 ? ~keys_below(item.live.begin, first_key) : ~0u;
+  if constexpr (SINK_TOKENS > 0) live |= keys_below(SINK_TOKENS, first_key) & ~keys_below(item.live.floor, first_key);
+  live &= keys_below(item.live.end, first_key);
+
+  const int run_start = team_member() % RUNS * RUN_KEYS;
+  const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
+  const int page = run_lives ? page_of(table, item.request, first_key + run_start) : 0;
+  return {tile, item.kv_head, page, row_in_page(item.request, first_key), live};
+}
+
+// A team copies BYTES and zeros up to PADDED. `place(byte)` is where a byte goes.
+template <int BYTES, int PADDED, class Place>
+DEVICE void copy_row(const char* from, bool live, Place place) {
+  constexpr int PIECE = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;
+  UNROLL for (int first = 0; first < PADDED; first += 8 * PIECE) {
+    const int byte = first + team_member() * PIECE;
+    if (byte >= PADDED) continue;
+    if constexpr (PIECE > 1) {
+      copy_async<PIECE>(place(byte), from + byte, live && byte < BYTES);
+    } else {
+      store_shared<char>(place(byte), live && byte < BYTES ? load(from + byte) : 0);
+    }
+  }
+}
+
+// Starts the copies of a team's keys. Dead ones become zeros. `place(key in the team, byte)` is where a byte goes.
+template <int BYTES, int PADDED = BYTES, class Place>
+DEVICE void gather(const TileSource& source, const View& cache, Place place) {
+  UNROLL for (int run = 0; run < RUNS; ++run) {
+    const int page = RUNS == 1 ? source.page : __shfl_sync(ALL_LANES, source.page, run, 8);
+    const int row = RUNS == 1 ? source.row : static_cast<u32>(source.row + run * RUN_KEYS) % max(PAGE_SIZE, 1);
+    const char* from = address(cache, page, row, source.head);
+    UNROLL for (int key = run * RUN_KEYS; key < (run + 1) * RUN_KEYS; ++key, from += cache.row) {
+      copy_row<BYTES, PADDED>(from, source.live >> key & 1, [&](int byte) { return place(key, byte); });
+    }
+  }
+}
+
+// Gathers K or V, stored as the products take it, straight into its operand tile.
+DEVICE void gather_operand(const AttentionParams& p, const TileSource& source, bool is_keys, KeyTile tile) {
+  const auto place = [&](int key, int byte) { return tile.at(team() * TEAM_KEYS + key, byte); };
+  if (is_keys) {
+    gather<QK_ROW_BYTES, 32 * QK_SLICES>(source, p.k, place);
+  } else {
+    gather<2 * V_DIM>(source, p.v, place);
+  }
+}

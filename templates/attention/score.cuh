@@ -1,0 +1,84 @@
+// From dot products to logits: scale, softcap, ALiBi, the user's hooks, and the masks.
+#pragma once
+#include "attention/alibi.cuh"        // if ALIBI
+#include "attention/custom_mask.cuh"  // if CUSTOM_MASK
+#include "attention/fragment.cuh"
+#include "attention/hooks.cuh"  // if HOOKS
+#include "attention/item.cuh"
+#include "attention/keys.cuh"
+
+// The state of a thread's two rows. Scores stay in units that cost no multiplication of their own: see `to_log2`.
+// (It is a template only so that the parts which a spec turns off need not be in the source.)
+template <class Params = AttentionParams>
+struct Scorer {
+  QueryRow row[2];
+  int q_pos[2];
+  float scale;     // from a stored dot product to a logit
+  float slope[2];  // ALiBi's, in score units
+  u32 mask_word[2];
+
+  DEVICE void begin(const Params& p, const WorkItem& item, int warp_row) {
+    scale = SCALE;
+    if constexpr (QueryType::BITS < 16) scale *= scale_of(p.q_scale, item.kv_head);
+    if constexpr (CacheType::BITS < 16) scale = fmaxf(scale * scale_of(p.k_scale, item.kv_head), 1e-30f);
+    UNROLL for (int r = 0; r < 2; ++r) {
+      row[r] = query_row(item, warp_row + fragment_row(r));
+      if constexpr (USES_POSITIONS) q_pos[r] = position(p.batch, item.request, row[r].token);
+      if constexpr (ALIBI) slope[r] = alibi_slope(p, row[r].head) * fast_reciprocal(unit());
+    }
+  }
+
+  // Starts the loads that `apply` needs, so that they can overlap the product.
+  DEVICE void prepare(const Params& p, const WorkItem& item, int tile) {
+    if constexpr (CUSTOM_MASK) {
+      UNROLL for (int r = 0; r < 2; ++r) mask_word[r] = load_mask_word(p, item.request, row[r].token, tile * KEYS);
+    }
+  }
+
+  template <int N>
+  DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int tile, bool edge) const {
+    const int first_key = tile * KEYS + 2 * quad_lane();
+    UNROLL for (int r = 0; r < 2; ++r) bend(scores, r, first_key);
+    if (edge) {
+      UNROLL for (int r = 0; r < 2; ++r) mask<true>(p, item.request, scores, r, first_key);
+    } else {
+      UNROLL for (int r = 0; r < 2; ++r) mask<false>(p, item.request, scores, r, first_key);
+    }
+    if constexpr (CUSTOM_MASK) {
+      UNROLL for (int r = 0; r < 2; ++r) apply_mask_words(scores, r, mask_word[r]);
+    }
+  }
+
+  // The factor from a score that `apply` has left to a logit in base 2.
+  DEVICE float to_log2() const { return SCORE_MOD ? 1.0f : unit() * LOG2_E; }
+
+ private:
+  DEVICE float unit() const { return SOFTCAP > 0 ? SOFTCAP : scale; }
+
+  template <int N>
+  DEVICE void bend(float (&scores)[N], int r, int first_key) const {
+    UNROLL for (int c = 0; c < N / 2; ++c) {
+      float& x = scores[fragment_index(r, c)];
+      if constexpr (SOFTCAP > 0) x = fast_tanh(x * (scale * (1.0f / unit())));
+      if constexpr (ALIBI) x -= slope[r] * fabsf(static_cast<float>(q_pos[r] - first_key) - column_offset(c));
+    }
+  }
+
+  // Hooks see only the pairs that the built-in masks show, so they may index by position without a check.
+  template <bool EDGE, int N>
+  DEVICE void mask(const Params& p, const Request& request, float (&scores)[N], int r, int first_key) const {
+    const int at = USES_POSITIONS ? q_pos[r] : 0;
+    const KeySpan span = visible_keys(request.kv_len, at, at, causal_position(request, row[r].token));
+    [[maybe_unused]] const int index = request.index;
+    UNROLL for (int c = 0; c < N / 2; ++c) {
+      float& x = scores[fragment_index(r, c)];
+      [[maybe_unused]] const int key = first_key + column_offset(c);
+      bool visible = !EDGE || holds(span, first_key, column_offset(c));
+      if constexpr (MASK_MOD) visible = visible && mask_mod(p.tensors, x * unit(), index, row[r].head, at, key);
+      if constexpr (SCORE_MOD) {
+        if (visible) x = score_mod(p.tensors, x * unit(), index, row[r].head, at, key) * LOG2_E;
+      }
+      if (!visible) x = -INFINITE;
+    }
+  }
+};

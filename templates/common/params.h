@@ -1,0 +1,57 @@
+// The arguments of the kernels of an attention plan. Host and kernels compile this same file.
+#pragma once
+#include "common/tensor_map.h"
+#include "common/work.h"
+
+struct ScheduleParams {
+  BatchParams batch;
+  WorkHeader* header;
+  WorkItem* tiles;               // [max_tiles], scratch
+  TileCost* costs;               // [max_tiles], scratch
+  WorkItem* items[LISTS];        // [max_tiles + max_pieces + blocks]
+  WorkItem* split_tiles[LISTS];  // [max_pieces]
+  int max_tiles;
+  int max_pieces;
+  int partial_rows;
+  int blocks[LISTS];  // 0 for a kernel that is not launched
+  int side_by_side;   // whether the two kernels share the GPU
+  int forced_splits;  // 0 leaves it to the scheduler
+};
+
+// Where results go.
+struct Outputs {
+  View out;
+  View lse;  // float; may be null
+  Partials partials;
+};
+
+struct HookTensors {
+  const void* data[8];
+};
+
+struct AttentionParams {
+  TensorMap k_map, v_map;  // [outer, head, row, channel], for kernels that load with TMA
+  BatchParams batch;
+  View q, q_tail;  // q_tail holds the channels from V_DIM on, with SHARED_KV
+  View k, v;
+  View k_block_scales, v_block_scales;
+  Scale q_scale, k_scale, v_scale;
+  const float* sinks;              // [heads]
+  const float* slopes;             // [heads], or null for the default ones
+  const unsigned char* mask_bits;  // bit i * width + j of each request
+  const int* mask_indptr;          // [requests + 1]
+  HookTensors tensors;
+  Outputs outputs;
+  const WorkList* list;
+  int* next_ticket;
+  const WorkItem* items;
+  int beside;  // whether this kernel starts while the prefill kernel runs
+};
+
+struct CombineParams {
+  BatchParams batch;
+  Outputs outputs;
+  WorkHeader* header;
+  const WorkItem* split_tiles[LISTS];
+  int tokens;  // rows of `out`, for each request if it is padded; 0 leaves padding alone
+};

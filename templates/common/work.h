@@ -1,0 +1,59 @@
+// The workspace: what `schedule` writes and the attention kernels read. Host and kernels compile this same file.
+#pragma once
+#include "common/batch.h"
+
+// The keys from `begin` to `end - 1`, and the sink tokens from `floor` on.
+struct KeySpan {
+  int floor, begin, end;
+};
+
+// The key tiles of an item, one for each step.
+struct Steps {
+  int begin, end;
+  int gap;                     // the tiles skipped between the sink tokens and the window
+  int plain_begin, plain_end;  // the tiles in which the built-in masks hide nothing from the item's rows
+};
+
+// Some query rows of one request, against some of its key tiles. A row is a (token, head in the group) pair.
+struct alignas(16) WorkItem {
+  Request request;
+  KeySpan live;         // what any query of the request may see; other keys may hold anything
+  int first_row, rows;  // no rows: the work has run out
+  int kv_head;          // set when the item is drawn: one entry of a list serves every KV head
+  Steps steps;
+  int split, splits;  // which part of the rows' keys this is
+  int partial_row;    // if split, where the partial results start, as [kv_head][split][row]
+};
+
+// Short requests go to the decode kernel, and the others to the prefill kernel.
+constexpr int PREFILL_LIST = 0, DECODE_LIST = 1, LISTS = 2;
+
+struct WorkList {
+  int items;
+  int section_heads;  // the list is run through once for each group of this many KV heads
+  int workers;        // the blocks that take part
+  int split_tiles;    // entries in the list of what to combine
+  int split_rows;     // the most rows of any such entry
+};
+
+struct alignas(16) WorkHeader {
+  WorkList lists[LISTS];
+  int live_requests;
+  int token_begin, token_end;  // the tokens of a ragged batch that belong to a request
+  int next_ticket[LISTS];      // 0 between runs
+};
+
+// What the scheduler notes of a tile of query rows before it splits and sorts them.
+struct alignas(16) TileCost {
+  int list, steps, rows;
+  int steps_before;  // the keys of all earlier prefill requests, in tiles
+};
+
+// Normalised results of split items, in fp32.
+struct Partials {
+  float* out;  // [rows, V_DIM]
+  float* lse;  // [rows], in base 2
+};
+
+// Under `batch_invariant`, only requests of a few tokens are split, by a rule that looks at no other request.
+constexpr int INVARIANT_TOKENS = 4, INVARIANT_SPLITS = 8;

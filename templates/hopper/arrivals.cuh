@@ -1,0 +1,24 @@
+// What the first consumer group does to take in a tile. The other groups follow it, and so need not wait themselves.
+#pragma once
+#include "attention/keys.cuh"
+#include "hopper/shared.cuh"
+
+DEVICE void await_tile(const KeyRing& ring) {
+  ring.wait_until_full();
+  if constexpr (GATHER_LOADER) fence_async_proxy();
+}
+
+// TMA copies whole boxes, so dead keys may bring NaN, which a weight of 0 would not cancel.
+DEVICE void clear_dead_values(const WorkItem& item, int tile, const KeyRing& ring) {
+  if (!TMA_LOADER || (tile * KEYS >= item.live.begin && (tile + 1) * KEYS <= item.live.end)) return;
+  ring.wait_until_full();
+  ROLLED for (int first = 0; first < KEYS; first += 16) {
+    const int key = first + team() % 16;
+    if (holds(item.live, tile * KEYS + key)) continue;
+    UNROLL for (int byte = 0; byte < 2 * V_DIM; byte += PANEL_WIDTH) {
+      store_shared(ring.tile().at(key, byte + 16 * team_member()), Vector<u32, 4>{});
+    }
+  }
+  fence_async_proxy();
+  barrier_sync(VALUES_CLEARED, 128);
+}

@@ -1,0 +1,24 @@
+// A persistent block: the first LOADERS threads produce tiles, and each further group of 128 consumes them.
+#include "hopper/consumer.cuh"  // if !WIDE
+#include "hopper/producer.cuh"
+#include "hopper/wide_consumer.cuh"  // if WIDE
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    KERNEL_NAME(const __grid_constant__ AttentionParams p) {
+  if (threadIdx.x == 0) {
+    query_ring().initialise(LOADERS);
+    key_ring().initialise(Loader::ARRIVALS);
+    value_ring().initialise(Loader::ARRIVALS);
+    fence_async_proxy();
+  }
+  __syncthreads();
+
+  const int warp = warp_index();
+  if (warp < LOADERS / 32) {
+    if constexpr (CONSUMER_REGISTERS > 0) shrink_registers<PRODUCER_REGISTERS>();
+    produce(p, warp);
+  } else {
+    if constexpr (CONSUMER_REGISTERS > 0) grow_registers<CONSUMER_REGISTERS>();
+    Consumer(p, warp - LOADERS / 32).run();
+  }
+}

@@ -1,0 +1,172 @@
+// Each consumer group owns 64 rows. Groups take turns on the tensor cores, so that one's softmax runs under another's
+// products, and within a group the softmax of one tile runs under the value product of the tile before.
+#pragma once
+#include "attention/epilogue.cuh"
+#include "attention/score.cuh"
+#include "hopper/arrivals.cuh"
+#include "hopper/handover.cuh"
+#include "hopper/products.cuh"
+#include "ptx/matrix.cuh"
+
+class Consumer {
+ public:
+  DEVICE Consumer(const AttentionParams& params, int warp) : p(params), group(warp / 4), warp_row(16 * warp) {}
+
+  DEVICE void run() {
+    if (group == GROUPS - 1) pass_turn();
+    receive();
+    enter_stream_order(p);
+    if constexpr (OVERLAP_ITEMS) {
+      if (item->rows == 0) return;
+      first_tile();
+      const WorkItem* ending;
+      while (true) {
+        ROLLED while (--step >= steps.begin) next_tile();
+        ending = item;
+        receive();
+        if (item->rows == 0) break;
+        first_tile_after(*ending);
+      }
+      finish(*ending);
+    } else {
+      for (; item->rows > 0; receive()) {
+        first_tile();
+        ROLLED while (--step >= steps.begin) next_tile();
+        finish(*item);
+      }
+    }
+  }
+
+ private:
+  static constexpr int GROUPS = ROWS / 64;
+
+  DEVICE void first_tile() {
+    take_turn<true>();
+    multiply_keys();
+    pass_turn();
+    begin_item();
+    weigh<0>();
+    to_operand<ValueType>(weights, scores);
+    ready_values(true);
+  }
+
+  DEVICE void next_tile() {
+    take_turn<true>();
+    multiply_keys();
+    multiply_values();
+    pass_turn();
+    const Rescale rescale = weigh<1>();
+    await_values();
+    to_operand<ValueType>(weights, scores);
+    rescale.apply(out);
+    ready_values(false);
+  }
+
+  // The first scores of this item share a turn with the last values of the one before.
+  DEVICE void first_tile_after(const WorkItem& ending) {
+    take_turn<true>();
+    multiply_keys();
+    multiply_values();
+    pass_turn();
+    const Softmax totals = softmax;
+    begin_item();
+    weigh<1>();
+    await_values();
+    to_operand<ValueType>(weights, scores);
+    write_rows(p, ending, warp_row, 0, out, totals);
+    ready_values(true);
+  }
+
+  DEVICE void finish(const WorkItem& ending) {
+    take_turn<false>();
+    multiply_values();
+    pass_turn();
+    await_values();
+    write_rows(p, ending, warp_row, 0, out, softmax);
+  }
+
+  DEVICE void receive() {
+    item = receiver.receive();
+    if constexpr (QUERIES_IN_REGISTERS) {
+      const int lane = threadIdx.x % 32;
+      UNROLL for (int i = 0; i < QK_SLICES; ++i) {
+        load_matrices(queries + 4 * i, receiver.ring.tile().at(warp_row + lane % 16, 32 * i + lane / 16 * 16));
+      }
+      __syncwarp();
+      receiver.ring.release();
+    }
+  }
+
+  DEVICE void begin_item() {
+    steps = item->steps;
+    step = steps.end - 1;
+    scorer.begin(p, *item, warp_row);
+    softmax = {};
+  }
+
+  template <bool NEEDS_KEYS>
+  DEVICE void take_turn() const {
+    if (NEEDS_KEYS && group == 0) await_tile(keys);
+    if constexpr (GROUPS > 1) barrier_sync(TURN + group, 256);
+  }
+
+  DEVICE void pass_turn() const {
+    if constexpr (GROUPS > 1) barrier_arrive(TURN + (group + 1 == GROUPS ? 0 : group + 1), 256);
+  }
+
+  DEVICE void multiply_keys() {
+    if constexpr (QUERIES_IN_REGISTERS) {
+      start_scores(scores, queries, keys.tile());
+    } else {
+      start_scores(scores, receiver.ring.tile(), 64 * group, keys.tile());
+    }
+  }
+
+  DEVICE void multiply_values() {
+    if (group == 0) await_tile(values);
+    start_values(out, weights, values.tile(), 0, !out_is_empty);
+  }
+
+  // Waits for the scores, which PENDING products were started after, and turns them into weights.
+  template <int PENDING>
+  DEVICE Rescale weigh() {
+    const int tile = tile_of(steps, step);
+    edge = is_edge(steps, tile);
+    scorer.prepare(p, *item, tile);
+    wgmma_wait<PENDING>();
+    pin(scores);
+    keys.release();
+    if (!QUERIES_IN_REGISTERS && step == steps.begin) receiver.ring.release();
+    scorer.apply(p, *item, scores, tile, edge);
+    return softmax.weigh(scores, scorer.to_log2());
+  }
+
+  DEVICE void await_values() {
+    wgmma_wait<0>();
+    pin(out);
+    values.release();
+  }
+
+  DEVICE void ready_values(bool first) {
+    out_is_empty = first;
+    if (edge && group == 0) clear_dead_values(*item, tile_of(steps, step), values);
+  }
+
+  const AttentionParams& p;
+  const int group, warp_row;
+  ItemReceiver receiver;
+  KeyRing keys = key_ring(), values = value_ring();
+
+  const WorkItem* item;
+  Steps steps;
+  int step;
+  bool edge;  // whether the built-in masks cut this step's tile
+  bool out_is_empty;
+  Scorer<> scorer;
+  Softmax softmax;
+
+  u32 queries[4 * QK_SLICES];
+  float scores[KEYS / 2];
+  u32 weights[KEYS / 4];
+  float out[COLUMNS / 2];
+};

@@ -1,0 +1,36 @@
+// Loads K and V with cp.async, for pages that are too small or too odd for TMA.
+#pragma once
+#include "attention/paging.cuh"
+#include "hopper/handover.cuh"
+
+struct Loader {
+  static constexpr int ARRIVALS = LOADERS;
+  using Source = TileSource;
+
+  const AttentionParams& p;
+  KeyRing keys = key_ring(), values = value_ring();
+  ItemSender sender;
+
+  DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
+
+  DEVICE static Source find(const WorkItem& item, const int* table, int tile) { return locate(item, table, tile); }
+
+  DEVICE void load_keys(const Source& source, bool opens_item) {
+    copy(source, true, keys);
+    if (opens_item) sender.send(p);
+  }
+
+  DEVICE void load_values(const Source& source) { copy(source, false, values); }
+
+  DEVICE void drain() {
+    commit_copies();
+    wait_for_copies<0>();
+  }
+
+  DEVICE void copy(const Source& source, bool is_keys, KeyRing& ring) const {
+    ring.wait_until_empty();
+    gather_operand(p, source, is_keys, ring.tile());
+    mbarrier_arrive_after_copies(ring.full());
+    ring.advance();
+  }
+};

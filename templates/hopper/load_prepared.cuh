@@ -1,0 +1,78 @@
+// Loads K and V that must be widened or rotated first. The producer does that, while LOOKAHEAD later tiles are in
+// flight, so the consumers run the same loop as for a plain cache.
+#pragma once
+#include "attention/prepare.cuh"
+#include "hopper/handover.cuh"
+
+struct Loader {
+  static constexpr int ARRIVALS = LOADERS / 32;
+  using Source = TileSource;
+
+  // A tile whose copies have been started.
+  struct Job {
+    u32 tile : 29;
+    u32 exists : 1;
+    u32 is_keys : 1;
+    u32 opens_item : 1;
+  };
+
+  const AttentionParams& p;
+  KeyRing keys = key_ring(), values = value_ring();                  // where the oldest job ends up
+  KeyRing landing_keys = key_ring(), landing_values = value_ring();  // where a new one lands, unless it is staged
+  ItemSender sender;
+  Job queue[LOOKAHEAD] = {};
+  int slot = 0;
+
+  DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
+
+  DEVICE static Source find(const WorkItem& item, const int* table, int tile) { return locate(item, table, tile); }
+
+  DEVICE void load_keys(const Source& source, bool opens_item) { submit(source, true, opens_item, landing_keys); }
+  DEVICE void load_values(const Source& source) { submit(source, false, false, landing_values); }
+
+  DEVICE void drain() {
+    ROLLED for (int i = 0; i < LOOKAHEAD; ++i) {
+      finish_oldest();
+      push({});
+    }
+  }
+
+  // The oldest job and the next one use the same slot.
+  DEVICE u32 staging_slot() const { return shared_address(shared().scratch) + slot * TEAMS * TEAM_SLOT_BYTES; }
+
+  DEVICE void submit(const Source& source, bool is_keys, bool opens_item, KeyRing& landing) {
+    finish_oldest();
+    if constexpr (!QUANTISED) landing.wait_until_empty();
+    fetch_tile(p, source, is_keys, QUANTISED ? staging_slot() : landing.tile().base);
+    landing.advance();
+    push({static_cast<u32>(source.tile), true, is_keys, opens_item});
+  }
+
+  DEVICE void push(Job job) {
+    commit_copies();
+    UNROLL for (int i = 0; i + 1 < LOOKAHEAD; ++i) queue[i] = queue[i + 1];
+    queue[LOOKAHEAD - 1] = job;
+    if (++slot == LOOKAHEAD) slot = 0;
+  }
+
+  DEVICE void finish_oldest() {
+    const Job job = queue[0];
+    if (!job.exists) return;
+    wait_for_copies<LOOKAHEAD - 1>();
+    if (SHARED_KV || job.is_keys) {
+      publish(keys, true, job.tile);
+      if (job.opens_item) sender.send(p);
+    } else {
+      publish(values, false, job.tile);
+    }
+  }
+
+  DEVICE void publish(KeyRing& ring, bool is_keys, int tile) const {
+    if constexpr (QUANTISED) ring.wait_until_empty();
+    prepare_tile(ring.tile(), staging_slot(), is_keys, tile);
+    fence_async_proxy();
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(ring.full());
+    ring.advance();
+  }
+};

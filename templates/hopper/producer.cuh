@@ -1,0 +1,37 @@
+// The producer warps draw items and load their tiles, last keys first, in the order that the consumers need them.
+#pragma once
+#include "hopper/load_gather.cuh"    // if GATHER_LOADER
+#include "hopper/load_prepared.cuh"  // if PREPARING_LOADER
+#include "hopper/load_tma.cuh"       // if TMA_LOADER
+
+DEVICE void produce(const AttentionParams& p, int warp) {
+  Loader loader(p);
+  Loader::Source values;  // V trails K by one tile
+  bool values_pending = false;
+  enter_stream_order(p);
+
+  ROLLED for (u32 drawn = 0;; ++drawn) {
+    WorkItem& item = shared().items[drawn % Shared::MAILBOX];
+    if (warp == 0) draw_item(p, item, drawn == 0);
+    barrier_sync(ITEM_DRAWN, LOADERS);
+    if (item.rows == 0) break;
+    const Steps steps = item.steps;
+
+    ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
+      const Loader::Source keys = Loader::find(item, p.batch.k_table, tile_of(steps, step));
+      const Loader::Source next_values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
+      loader.load_keys(keys, step == steps.end - 1);
+      if (values_pending) loader.load_values(values);
+      values = next_values;
+      values_pending = !SHARED_KV;
+    }
+    if (!OVERLAP_ITEMS && values_pending) {
+      loader.load_values(values);
+      values_pending = false;
+    }
+  }
+  if (OVERLAP_ITEMS && values_pending) loader.load_values(values);
+  loader.drain();
+  loader.sender.close();
+  leave_stream_order(p);
+}

@@ -1,0 +1,70 @@
+// The block's shared memory, and the rings of buffers through which its producer feeds its consumers.
+#pragma once
+#include "attention/item.cuh"
+#include "attention/tile.cuh"
+#include "ptx/barrier.cuh"
+
+constexpr int CONSUMER_WARPS = (THREADS - LOADERS) / 32;
+
+// Named barriers. TURN is the first of one for each consumer group.
+constexpr int ITEM_DRAWN = 1, VALUES_CLEARED = 2, WEIGHTS_READY = 3, WEIGHTS_TAKEN = 4, TURN = 5;
+
+struct StageBarriers {
+  u64 full;   // the producer has filled the buffer
+  u64 empty;  // every consumer warp has finished with it
+};
+
+struct Shared {
+  static constexpr int MAILBOX = 16;  // more items than can be between being drawn and being written
+
+  u8 queries[QUERY_STAGES][QUERY_BYTES];
+  u8 keys_and_values[STAGES][KEY_BYTES + VALUE_BYTES];
+  u8 scratch[SCRATCH_BYTES];  // staging slots, then what consumer groups pass to each other
+  WorkItem items[MAILBOX];
+  StageBarriers query_barriers[QUERY_STAGES], key_barriers[STAGES], value_barriers[STAGES];
+};
+static_assert(sizeof(Shared) <= SHARED_BYTES);
+
+DEVICE Shared& shared() { return shared_memory<Shared>(); }
+
+// One thread's position in a ring.
+template <int DEPTH, int TILE_ROWS, int STRIDE>
+struct Ring {
+  u32 buffers, barriers;
+  int stage = 0, phase = 0;
+
+  DEVICE Tile<TILE_ROWS> tile() const { return {buffers + stage * STRIDE}; }
+  DEVICE u32 full() const { return barriers + stage * sizeof(StageBarriers); }
+  DEVICE u32 empty() const { return full() + sizeof(u64); }
+
+  DEVICE void wait_until_full() const { mbarrier_wait(full(), phase); }
+  DEVICE void wait_until_empty() const { mbarrier_wait(empty(), phase ^ 1); }
+
+  DEVICE void advance() {
+    if (++stage == DEPTH) stage = 0, phase ^= 1;
+  }
+
+  // A consumer warp hands the buffer back.
+  DEVICE void release() {
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(empty());
+    advance();
+  }
+
+  DEVICE void initialise(int producers) {
+    for (int i = 0; i < DEPTH; ++i, advance()) {
+      mbarrier_init(full(), producers);
+      mbarrier_init(empty(), CONSUMER_WARPS);
+    }
+  }
+};
+
+using QueryRing = Ring<QUERY_STAGES, ROWS, QUERY_BYTES>;
+using KeyRing = Ring<STAGES, KEYS, KEY_BYTES + VALUE_BYTES>;
+
+DEVICE QueryRing query_ring() { return {shared_address(shared().queries), shared_address(shared().query_barriers)}; }
+
+DEVICE KeyRing key_ring() { return {shared_address(shared().keys_and_values), shared_address(shared().key_barriers)}; }
+
+DEVICE KeyRing value_ring() {
+  return {shared_address(shared().keys_and_values) + KEY_BYTES, shared_address(shared().value_barriers)};
+}

@@ -1,0 +1,56 @@
+// A persistent block in which every warp both loads and multiplies. Warps divide the rows, and then V's columns.
+#include "attention/epilogue.cuh"
+#include "attention/queries.cuh"
+#include "attention/score.cuh"
+#include "portable/pipeline.cuh"
+#include "portable/products.cuh"
+
+DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
+  constexpr int ROW_WARPS = ROWS / (16 * BANDS);
+  const int warp = warp_index();
+  const int warp_row = warp % ROW_WARPS * 16 * BANDS;
+  const int first_column = ROW_WARPS * 32 == THREADS ? 0 : warp / ROW_WARPS * COLUMNS;
+
+  const QueryTile queries{shared_address(shared().queries)};
+  load_queries(p, item, queries);
+  Pipeline pipeline(p, item);
+
+  Scorer<> scorer[BANDS];
+  Softmax softmax[BANDS];
+  float out[BANDS][COLUMNS / 2] = {};
+  UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].begin(p, item, warp_row + 16 * band);
+
+  ROLLED for (int step = item.steps.end - 1; step >= item.steps.begin; --step) {
+    const int tile = tile_of(item.steps, step);
+    const bool edge = is_edge(item.steps, tile);
+    float scores[BANDS][KEYS / 2];
+    u32 weights[BANDS][KEYS / 4];
+
+    const KeyTile keys = pipeline.next(true, tile);
+    UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].prepare(p, item, tile);
+    multiply_keys(scores, queries, warp_row, keys);
+    const KeyTile values = SHARED_KV ? keys : pipeline.next(false, tile);
+    UNROLL for (int band = 0; band < BANDS; ++band) {
+      scorer[band].apply(p, item, scores[band], tile, edge);
+      softmax[band].weigh(scores[band], scorer[band].to_log2()).apply(out[band]);
+      to_operand<ValueType>(weights[band], scores[band]);
+    }
+    multiply_values(out, weights, values, first_column);
+  }
+
+  write_rows(p, item, warp_row, first_column, out[0], softmax[0]);
+  if constexpr (BANDS == 2) write_rows(p, item, warp_row + 16, first_column, out[BANDS - 1], softmax[BANDS - 1]);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    KERNEL_NAME(const __grid_constant__ AttentionParams p) {
+  enter_stream_order(p);
+  ROLLED for (u32 drawn = 0;; ++drawn) {
+    WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
+    if (warp_index() == 0) draw_item(p, item, drawn == 0);
+    __syncthreads();
+    if (item.rows == 0) break;
+    attend(p, item);
+  }
+  leave_stream_order(p);
+}

@@ -1,0 +1,29 @@
+// Sums over the scheduler's one block.
+#pragma once
+#include "common/types.cuh"
+
+constexpr int WARPS = THREADS / 32;
+
+struct Prefix {
+  int before;  // the sum over the earlier threads
+  int total;
+};
+
+// `warp_sums` is shared memory that no thread may still be reading.
+DEVICE Prefix block_prefix(int value, int (&warp_sums)[WARPS]) {
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  int running = value;
+  UNROLL for (int distance = 1; distance < 32; distance *= 2) {
+    const int earlier = __shfl_up_sync(ALL_LANES, running, distance);
+    if (lane >= distance) running += earlier;
+  }
+  if (lane == 31) warp_sums[warp] = running;
+  __syncthreads();
+  const int sum = lane < WARPS ? warp_sums[lane] : 0;
+  return {__reduce_add_sync(ALL_LANES, lane < warp ? sum : 0) + running - value, __reduce_add_sync(ALL_LANES, sum)};
+}
+
+DEVICE float warp_sum(float value) {
+  UNROLL for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+  return value;
+}

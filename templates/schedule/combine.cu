@@ -1,0 +1,111 @@
+// The last kernel of a run. It joins the partial results of split items in a fixed order, clears the rows that
+// belong to no request, and puts the tickets back for the next run. A warp takes one row at a time.
+#include "common/params.h"
+#include "common/request.cuh"
+#include "ptx/launch.cuh"
+#include "ptx/math.cuh"
+
+constexpr int LANE_VECTORS = ceil_div(V_DIM, 128);  // a lane has 4 of every 128 columns
+constexpr int BATCH = 8 / LANE_VECTORS;             // splits whose loads are in flight together
+
+struct Row {
+  Vector<float, 4> out[LANE_VECTORS] = {};
+  float lse = -INFINITE;  // in base 2
+};
+
+DEVICE int column_of(int vector) { return 128 * vector + 4 * (threadIdx.x % 32); }
+
+DEVICE Row read_partial(const Partials& partials, i64 at) {
+  Row row;
+  row.lse = load(partials.lse + at);
+  UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
+    if (column_of(v) >= V_DIM) continue;
+    row.out[v] = load(reinterpret_cast<const Vector<float, 4>*>(partials.out + at * V_DIM + column_of(v)));
+  }
+  return row;
+}
+
+DEVICE Row join(const Partials& partials, i64 first, int stride, int splits) {
+  Row joined;
+  float top = -3.402823466e38f;  // finite, so that splits which saw no key weigh 0
+  float sum = 0;
+  ROLLED for (int split = 0; split < splits; split += BATCH) {
+    Row parts[BATCH];
+    UNROLL for (int i = 0; i < BATCH; ++i) {
+      if (split + i < splits) parts[i] = read_partial(partials, first + (split + i) * stride);
+    }
+    UNROLL for (int i = 0; i < BATCH; ++i) {
+      const float next = fmaxf(top, parts[i].lse);
+      const float keep = fast_exp2(top - next), weight = fast_exp2(parts[i].lse - next);
+      top = next;
+      sum = sum * keep + weight;
+      UNROLL for (int e = 0; e < 4 * LANE_VECTORS; ++e) {
+        float& x = joined.out[e / 4].at[e % 4];
+        x = x * keep + parts[i].out[e / 4].at[e % 4] * weight;
+      }
+    }
+  }
+  const float factor = sum > 0 ? fast_reciprocal(sum) : 0.0f;
+  UNROLL for (int e = 0; e < 4 * LANE_VECTORS; ++e) joined.out[e / 4].at[e % 4] *= factor;
+  joined.lse = top + fast_log2(sum);
+  return joined;
+}
+
+DEVICE void write(const Outputs& outputs, int request, int token, int head, const Row& row) {
+  OutType* to = address<OutType>(outputs.out, request, token, head);
+  UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
+    const float* x = row.out[v].at;
+    const Vector<u32, 2> words{{pack<OutType>(x[0], x[1]), pack<OutType>(x[2], x[3])}};
+    if (column_of(v) < V_DIM) store(reinterpret_cast<Vector<u32, 2>*>(to + column_of(v)), words);
+  }
+  if (outputs.lse.data && threadIdx.x % 32 == 0)
+    store(address<float>(outputs.lse, request, token, head), row.lse * LN_2);
+}
+
+DEVICE void join_splits(const Outputs& outputs, const WorkItem* tiles, int count, u32 most_rows, int warp, int warps) {
+  ROLLED for (u32 unit = warp; unit < count * KV_HEADS * most_rows; unit += warps) {
+    const int row = unit % most_rows, kv_head = unit / most_rows % KV_HEADS;
+    const WorkItem tile = load(tiles + unit / most_rows / KV_HEADS);
+    if (row >= tile.rows) continue;
+    const Row joined =
+        join(outputs.partials, tile.partial_row + kv_head * tile.splits * tile.rows + row, tile.rows, tile.splits);
+    const int pair = tile.first_row + row;
+    write(outputs, tile.request.index, tile.request.q_start + pair / GROUP, kv_head * GROUP + pair % GROUP, joined);
+  }
+}
+
+DEVICE void clear_ragged_padding(const CombineParams& p, const WorkHeader& header, int warp, int warps) {
+  const int before = max(0, min(header.token_begin, p.tokens));
+  const int used = max(before, min(header.token_end, p.tokens)) - before;
+  ROLLED for (int unit = warp; unit < (p.tokens - used) * HEADS; unit += warps) {
+    const int token = unit / HEADS;
+    write(p.outputs, 0, token < before ? token : token + used, unit % HEADS, Row{});
+  }
+}
+
+DEVICE void clear_padded_rows(const CombineParams& p, const WorkHeader& header, int warp, int warps) {
+  ROLLED for (int unit = warp; unit < p.batch.requests * p.tokens; unit += warps) {
+    const int request = unit / p.tokens, token = unit % p.tokens;
+    if (request < header.live_requests && token < load(p.batch.q_lens + request)) continue;
+    ROLLED for (int head = 0; head < HEADS; ++head) write(p.outputs, request, token, head, Row{});
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(const __grid_constant__ CombineParams p) {
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const int warp = threadIdx.x / 32 * gridDim.x + blockIdx.x;  // a few rows spread over many multiprocessors
+  const int warps = gridDim.x * (THREADS / 32);
+
+  const WorkHeader header = load(p.header);
+  UNROLL for (int list = 0; list < LISTS; ++list) {
+    const WorkList& work = header.lists[list];
+    join_splits(p.outputs, p.split_tiles[list], work.split_tiles, work.split_rows, warp, warps);
+  }
+  if (p.batch.q_lens) {
+    clear_padded_rows(p, header, warp, warps);
+  } else {
+    clear_ragged_padding(p, header, warp, warps);
+  }
+  if (blockIdx.x == 0 && threadIdx.x < LISTS) store(p.header->next_ticket + threadIdx.x, 0);
+}

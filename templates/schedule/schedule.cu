@@ -1,0 +1,117 @@
+// One block turns a batch's lengths into the work lists. Step 3 is here: a counting sort that puts long items first,
+// within sections of the prefill list whose keys fit the L2 cache together.
+#include "ptx/launch.cuh"
+#include "schedule/splits.cuh"
+
+constexpr int BUCKETS = THREADS;  // for each list
+constexpr int MOST_SECTIONS = 32;
+
+struct Shared {
+  RequestRound round;
+  Candidate candidates[LISTS][CANDIDATES];
+  int buckets[LISTS][BUCKETS];  // first their sizes, then where their next item goes
+  int bucket_sums[LISTS][WARPS];
+  int split_tiles[LISTS], split_rows[LISTS];
+  int partial_rows;
+};
+static_assert(sizeof(Shared) <= SHARED_BYTES);
+
+// A section is some KV heads of some requests. Sections are counted from the end, so that the last one is full and
+// has enough short items to even out the finish.
+struct Sections {
+  int heads, steps, count, total_steps;
+
+  DEVICE Sections(int longest, int prefill_steps) : heads(1), total_steps(prefill_steps) {
+    UNROLL for (int n = 2; n <= min(KV_HEADS, 64); ++n) {
+      if (KV_HEADS % n == 0 && longest <= SECTION_STEPS / n) heads = n;
+    }
+    steps = max(max(1, SECTION_STEPS / heads), ceil_div(total_steps, MOST_SECTIONS));
+    count = max(1, ceil_div(total_steps, steps));
+  }
+
+  DEVICE int of(const TileCost& tile) const {
+    return max(0, count - 1 - max(0, total_steps - 1 - tile.steps_before) / steps);
+  }
+};
+
+DEVICE int bucket_of(const TileCost& tile, int pieces, const Candidate& choice, const Sections& sections) {
+  const int levels = tile.list == DECODE_LIST ? BUCKETS : BUCKETS / sections.count;
+  const float length = __fdividef(tile.steps, static_cast<float>(pieces) * choice.longest);
+  const int level = max(0, min(static_cast<int>((1 - length) * levels), levels - 1));
+  return (tile.list == DECODE_LIST ? 0 : sections.of(tile) * levels) + level;
+}
+
+struct Placement {
+  int list, pieces, first;
+};
+
+DEVICE void write_items(const ScheduleParams& p, Shared& shared, WorkItem item, Placement placement) {
+  const auto [list, pieces, first] = placement;
+  item.splits = pieces;
+  if (pieces > 1) {
+    item.partial_row = atomicAdd(&shared.partial_rows, KV_HEADS * pieces * item.rows);
+    atomicMax(&shared.split_rows[list], item.rows);
+    store(p.split_tiles[list] + atomicAdd(&shared.split_tiles[list], 1), item);
+  }
+  const int steps = item.steps.end - item.steps.begin;
+  const int length = steps / pieces, longer = steps % pieces;
+  ROLLED for (item.split = 0; item.split < pieces; ++item.split) {
+    item.steps.end = item.steps.begin + length + (item.split < longer);
+    store(p.items[list] + first + item.split, item);
+    item.steps.begin = item.steps.end;
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    schedule(const __grid_constant__ ScheduleParams p) {
+  Shared& shared = shared_memory<Shared>();
+  const int thread = threadIdx.x, warp = thread / 32;
+  UNROLL for (int list = 0; list < LISTS; ++list) shared.buckets[list][thread] = 0;
+  if (thread < LISTS) shared.split_tiles[thread] = shared.split_rows[thread] = 0;
+  if (thread == 0) shared.partial_rows = 0;
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+
+  WorkHeader header{};
+  header.live_requests = live_requests(p.batch);
+  if (p.batch.q_indptr) {
+    header.token_begin = load(p.batch.q_indptr);
+    header.token_end = load(p.batch.q_indptr + header.live_requests);
+  }
+  const TileCount count = list_tiles(p, header.live_requests, shared.round);
+
+  const Candidate candidate = weigh_candidate(p, count.tiles, warp / CANDIDATES, warp % CANDIDATES);
+  if (thread % 32 == 0) shared.candidates[warp / CANDIDATES][warp % CANDIDATES] = candidate;
+  __syncthreads();
+  const Candidate prefill = fastest(shared.candidates[PREFILL_LIST]), decode = fastest(shared.candidates[DECODE_LIST]);
+  const Sections sections(prefill.longest, count.prefill_steps);
+
+  // Takes room in the tile's bucket for all of its pieces.
+  const auto place = [&](int index) {
+    const TileCost tile = load(p.costs + index);
+    const Candidate choice = tile.list == DECODE_LIST ? decode : prefill;
+    const int pieces = choice.rule.pieces(tile);
+    int& bucket = shared.buckets[tile.list][bucket_of(tile, pieces, choice, sections)];
+    return Placement{tile.list, pieces, atomicAdd(&bucket, pieces)};
+  };
+
+  ROLLED for (int i = thread; i < count.tiles; i += THREADS) place(i);
+  __syncthreads();
+  UNROLL for (int list = 0; list < LISTS; ++list) {
+    const Prefix places = block_prefix(shared.buckets[list][thread], shared.bucket_sums[list]);
+    shared.buckets[list][thread] = places.before;
+    header.lists[list].items = places.total;
+  }
+  __syncthreads();
+  ROLLED for (int i = thread; i < count.tiles; i += THREADS) write_items(p, shared, load(p.tiles + i), place(i));
+  __syncthreads();
+
+  if (thread != 0) return;
+  UNROLL for (int list = 0; list < LISTS; ++list) {
+    header.lists[list].split_tiles = shared.split_tiles[list];
+    header.lists[list].split_rows = shared.split_rows[list];
+  }
+  header.lists[PREFILL_LIST].section_heads = sections.heads;
+  header.lists[PREFILL_LIST].workers = prefill.workers;
+  store(p.header, header);
+}
