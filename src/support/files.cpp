@@ -1,6 +1,7 @@
 #include "support/files.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -60,6 +61,11 @@ void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
   std::error_code ignored;
   if (fs::is_other(path, ignored)) {  // Such as /dev/null, which the rename would replace.
     fail(ErrorCode::io_failed, "cannot write {}: it is not a regular file", path.string());
+  }
+  rlimit size_limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &size_limit) == 0 && bytes.size() > size_limit.rlim_cur) {  // Writing would kill us.
+    fail(ErrorCode::io_failed, "cannot write {}: its {} bytes are more than `ulimit -f` allows", path.string(),
+         bytes.size());
   }
   std::random_device random;
   const std::string partial = fmt::format("{}{}{:08x}{:08x}", path.string(), partial_suffix, random(), random());

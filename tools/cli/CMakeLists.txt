@@ -1,4 +1,7 @@
-find_package(CLI11 REQUIRED)
+find_package(CLI11 QUIET)
+if(NOT TARGET CLI11::CLI11)
+  attnjit_fetch_headers(CLI11::CLI11 https://github.com/CLIUtils/CLI11 v2.4.2 include)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(attnjit_cli ${sources})

@@ -1,7 +1,6 @@
 // The command line's grammar and exit status. This is the only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <charconv>
-#include <csignal>
 #include <cstdio>
 #include <iostream>
 
@@ -229,7 +228,6 @@ int complain(int status, const char* message) {
 
 int main(int argc, char** argv) {
   using namespace attnjit::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a failed write, which leaves no partial file.
   try {
     const int status = parse_and_execute(argc, argv);
     return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? status : complain(failed, "cannot write to stdout");
