@@ -10,7 +10,6 @@
 namespace attnjit::test {
 namespace {
 
-using reference::KeyForm;
 using reference::QueryLayout;
 using reference::Site;
 
@@ -119,7 +118,7 @@ Requests draw_requests(Dice& dice, const Spec& spec, bool large) {
 }
 
 ProblemOptions draw_options(Dice& dice, const Spec& spec) {
-  using enum KeyForm;
+  using enum reference::KeyForm;
   using Scales = ProblemOptions::Scales;
   const bool paged = spec.page_size > 0;
   return {.seed = static_cast<std::uint64_t>(dice.between(0, 1 << 30)),

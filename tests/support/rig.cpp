@@ -1,5 +1,7 @@
 #include "support/rig.h"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
 
 #include "emulator/emulator.h"
@@ -60,8 +62,9 @@ bool add_device_test(const std::string& suite, const std::string& name, const st
     if (families != family && families != Families::both) continue;
     const bool hopper = family == Families::hopper;
     const std::string full_name = name + (hopper ? "/hopper" : "/portable");
-    add_concurrent_test(suite, full_name,
-                        [=] { body(Rig(hopper ? Arch::sm_90a : portable_target(), suite + "." + full_name)); });
+    add_concurrent_test(suite, full_name, [=] {
+      body(Rig(hopper ? Arch::sm_90a : portable_target(), fmt::format("{}.{}", suite, full_name)));
+    });
   }
   return true;
 }

@@ -1,5 +1,6 @@
 // ldmatrix, mma.sync and wgmma. A wgmma poisons its accumulator when it is issued, and runs when it is waited for.
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "emulator/grid.h"
@@ -232,7 +233,7 @@ void Thread::release_registers(std::size_t count) {
   std::erase_if(held_accumulators_, [&](const HeldAccumulator& held) {
     if (held.last_product >= count) return false;
     for (int i = 0; i < held.columns / 2; ++i) {
-      if (std::memcmp(held.d + i, &accumulator_poison, 4) != 0)
+      if (std::bit_cast<Word>(held.d[i]) != accumulator_poison)
         fault("an accumulator changed while its wgmma was in flight");
     }
     Fragment(index_ % warpgroup_size).get_d(held.values->data(), held.columns, held.d);

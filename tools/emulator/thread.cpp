@@ -64,7 +64,7 @@ void Thread::exit() {
 
 std::string Thread::describe_wait() const {
   if (exited()) return "exited";
-  const std::string place = fmt::format("{} at line {}", sleeps_in_, line);
+  std::string place = fmt::format("{} at line {}", sleeps_in_, line);
   if ((warp_.gathered >> lane() & 1) != 0) return place + ", for the other lanes of the warp";
   if (sleeps_on_ != 0) {
     const MBarrier& barrier = block_.mbarriers.at(sleeps_on_);
