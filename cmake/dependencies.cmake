@@ -48,7 +48,7 @@ endforeach()
 find_path(
   ATTNJIT_CUDA_INCLUDE cudaTypedefs.h
   HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH ENV CONDA_PREFIX ${wheel_prefixes} /usr/local/cuda /opt/cuda
-  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
+  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include nvidia/cu13/include)
 if(NOT ATTNJIT_CUDA_INCLUDE)
   message(FATAL_ERROR "cuda.h and cudaTypedefs.h of CUDA 12 or 13 were not found. Install a CUDA toolkit, conda-forge's "
                       "cuda-cudart-dev or the nvidia-cuda-runtime wheel, or name their folder in ATTNJIT_CUDA_INCLUDE.")

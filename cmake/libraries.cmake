@@ -20,7 +20,11 @@ target_link_libraries(attnjit_internals INTERFACE fmt::fmt-header-only nlohmann_
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(attnjit_core STATIC ${sources} embedded_templates.cpp)
 target_link_libraries(attnjit_core PUBLIC attnjit_internals)
+# Where to look for NVRTC at run time, among other places. A wheel is built with headers from a temporary folder.
 get_filename_component(cuda_prefix ${ATTNJIT_CUDA_INCLUDE} DIRECTORY)
+if(SKBUILD)
+  set(cuda_prefix /usr/local/cuda)
+endif()
 set_source_files_properties(src/jit/find_nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS ATTNJIT_CUDA_PREFIX="${cuda_prefix}")
 set_source_files_properties(src/planner.cpp PROPERTIES COMPILE_DEFINITIONS ATTNJIT_VERSION="${PROJECT_VERSION}")
 
