@@ -6,6 +6,9 @@
 
 DEVICE int index_at(const IndexArray& array, int i) { return load(array.data + i * array.stride); }
 
+// The compiler would rather move a load down to its first use, behind the look-ups. It moves none past this.
+DEVICE void issue_loads_now() { __syncwarp(); }
+
 struct Owner {
   bool found;
   Request request;  // `q_start` and `q_len` are its range of the offsets

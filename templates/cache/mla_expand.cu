@@ -56,6 +56,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) mla_expand(const __grid
   v.each([&](Bytes16& bytes, int head, int offset) {
     bytes = load(reinterpret_cast<const Bytes16*>(address(source.v, 0, row, head) + offset));
   });
+  issue_loads_now();
 
   const Owner owner = find_owner<32>(p.batch, source.offsets, row);
   if (!owner.found) return;

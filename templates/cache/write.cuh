@@ -83,6 +83,7 @@ DEVICE void write_heads(const NewTokens& tokens, const PartParams& params, u32 w
     scales[pass] = SCALED && part.has_head(pass) ? scale_of(params.scale, P::QUERY ? head / GROUP : head) : 1;
   }
   weights.read(params.norm, P::NORMED);
+  issue_loads_now();
 
   const Token token = read_token(tokens, at);
   if (!token.live) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/attention.h"
+#include "bench/cache.h"
 
 namespace attnjit::bench {
 namespace {
@@ -83,6 +84,7 @@ std::vector<Workload> builtin_workloads() {
   workloads.push_back(
       from_row({"prefill-mask-mod", llama, R"("mask": "none", "mask_mod": "kv_pos <= q_pos")", "1x8192x8192"},
                {.mask_mod = [](const reference::Site& site) { return site.kv_pos <= site.q_pos; }}));
+  for (Workload& workload : cache_workloads()) workloads.push_back(std::move(workload));
   return workloads;
 }
 
