@@ -6,6 +6,7 @@
 
 #include "attnjit/error.h"
 #include "bench/attention.h"
+#include "bench/cache.h"
 #include "bench/report.h"
 #include "emulator/emulator.h"
 
@@ -88,6 +89,14 @@ TEST_F(Bench, MeasuresTheWorkspaceAndTheScheduler) {
   EXPECT_GT(rows[0].work.bytes, 0);
   EXPECT_LT(rows[0].work.bytes, 64 << 20);
   EXPECT_EQ(rows[1].microseconds, 10);
+}
+
+TEST_F(Bench, RunsTheCacheOperationsBesideCopiesOfAsManyBytes) {
+  measure_workloads(session, cache_workloads(1), {{}});
+  ASSERT_EQ(rows.size(), 7);
+  for (const Measurement& row : rows) EXPECT_EQ(row.fault, "") << row.name;
+  EXPECT_EQ(rows[1].work.bytes, 8 * 2 * 48 * 128 * 2);
+  EXPECT_EQ(rows[2].work.bytes, rows[1].work.bytes);
 }
 
 TEST(BenchWorkloads, HaveDistinctNamesAndAllPlan) {

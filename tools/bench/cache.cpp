@@ -24,7 +24,7 @@ double token_bytes(const Spec& spec, Operation operation) {
 }
 
 /// Equal requests in a bf16 cache with shuffled pages.
-struct Job {
+struct Shapes {
   Spec spec;
   Operation operation;
   int requests;
@@ -37,24 +37,24 @@ struct Job {
 /// The check is a sample: the last row that a call copies unchanged must arrive.
 class CacheTrial final : public Trial {
  public:
-  CacheTrial(const Device& device, DeviceData& data, const Job& job, bool plain_copy)
-      : job_(job),
-        problem_(generate(job.spec, std::vector(job.requests, job.lengths), {.lse = false, .fill = false})),
+  CacheTrial(const Device& device, DeviceData& data, const Shapes& shapes, bool plain_copy)
+      : shapes_(shapes),
+        problem_(generate(shapes.spec, std::vector(shapes.requests, shapes.lengths), {.lse = false, .fill = false})),
         data_(data),
         memory_(device),
         batch_(problem_.batch) {
     AttentionArgs none;
     for_each_tensor(batch_, none,
                     [&](const std::string&, Tensor& tensor) { tensor = memory_.upload(problem_.memory, tensor); });
-    for (int set = 0; set < job.work().input_sets(); ++set) {
-      sets_.push_back(plain_copy                               ? copy_set()
-                      : job.operation == Operation::append     ? append_set()
-                      : job.operation == Operation::mla_gather ? gather_set()
-                                                               : expand_set());
+    for (int set = 0; set < shapes.work().input_sets(); ++set) {
+      sets_.push_back(plain_copy                                  ? copy_set()
+                      : shapes.operation == Operation::append     ? append_set()
+                      : shapes.operation == Operation::mla_gather ? gather_set()
+                                                                  : expand_set());
     }
   }
 
-  Work work() const override { return job_.work(); }
+  Work work() const override { return shapes_.work(); }
 
   Call prepare(const Dispatch& kernels) override {
     return [this, kernels](int set, Stream stream) { sets_[set].queue(kernels, stream); };
@@ -81,6 +81,12 @@ class CacheTrial final : public Trial {
     return tensor;
   }
 
+  Tensor output(const Shape& shape) {
+    Tensor tensor(nullptr, bf16, shape);
+    tensor.data = memory_.allocate(tensor.elements() * element_bytes(bf16));
+    return tensor;
+  }
+
   std::vector<std::byte> download(const Tensor& row) const {
     std::vector<std::byte> found(row.elements() * element_bytes(row.dtype));
     memory_.device().download(found.data(), row.data, found.size(), nullptr);
@@ -92,30 +98,31 @@ class CacheTrial final : public Trial {
   }
 
   Tensor last_cached_row(const Tensor& cache) const {
-    return last_row(Request(problem_.spec, problem_.batch, job_.requests - 1).key(cache, job_.lengths.kv_len - 1));
+    return last_row(
+        Request(problem_.spec, problem_.batch, shapes_.requests - 1).key(cache, shapes_.lengths.kv_len - 1));
   }
 
   Set copy_set() {
     constexpr std::int64_t row_bytes = 128;
-    const auto bytes = static_cast<std::int64_t>(job_.work().bytes / 2);
+    const auto bytes = static_cast<std::int64_t>(shapes_.work().bytes / 2);
     const Tensor from = draw({bytes / row_bytes, row_bytes / 2});
-    const Tensor to = draw(shape_of(from));
+    const Tensor to = output(shape_of(from));
     return {[=, this](const Dispatch&, Stream stream) { memory_.device().copy(to.data, from.data, bytes, stream); },
             last_row(from), last_row(to)};
   }
 
   Set append_set() {
-    const Spec& spec = job_.spec;
-    const AppendArgs args{.qkv = draw({job_.tokens(), spec.heads + 2 * *spec.kv_heads, spec.head_dim}),
-                          .k_cache = draw(shape_of(problem_.args.k)),
-                          .v_cache = draw(shape_of(problem_.args.v))};
+    const Spec& spec = shapes_.spec;
+    const AppendArgs args{.qkv = draw({shapes_.tokens(), spec.heads + 2 * *spec.kv_heads, spec.head_dim}),
+                          .k_cache = output(shape_of(problem_.args.k)),
+                          .v_cache = output(shape_of(problem_.args.v))};
     return {[=, this](const Dispatch& kernels, Stream stream) { kernels.append(batch_, args, stream); },
             last_row(args.qkv), last_cached_row(args.v_cache)};
   }
 
   Set gather_set() {
     const MlaGatherArgs args{.cache = draw(shape_of(problem_.args.k)),
-                             .out = draw({job_.tokens(), job_.spec.head_dim}),
+                             .out = output({shapes_.tokens(), shapes_.spec.head_dim}),
                              .offsets = batch_.q_indptr};
     return {[=, this](const Dispatch& kernels, Stream stream) { kernels.mla_gather(batch_, args, stream); },
             last_cached_row(args.cache), last_row(args.out)};
@@ -123,12 +130,13 @@ class CacheTrial final : public Trial {
 
   /// Pages are `[2, heads, page_size, head_dim]`, and V fills the start of its rows.
   Set expand_set() {
-    const Spec& spec = job_.spec;
+    const Spec& spec = shapes_.spec;
     const std::int64_t dim = *spec.v_head_dim;
-    const Tensor projected = draw({job_.tokens(), spec.heads, 2 * dim});
-    const Tensor pages = draw({problem_.args.k.shape[0], 2, spec.heads, spec.page_size, spec.head_dim}).transpose(2, 3);
+    const Tensor projected = draw({shapes_.tokens(), spec.heads, 2 * dim});
+    const Tensor pages =
+        output({problem_.args.k.shape[0], 2, spec.heads, spec.page_size, spec.head_dim}).transpose(2, 3);
     const MlaExpandArgs args{.fresh = {.k_nope = projected.slice(2, 0, dim),
-                                       .k_rope = draw({job_.tokens(), spec.head_dim - dim}),
+                                       .k_rope = draw({shapes_.tokens(), spec.head_dim - dim}),
                                        .v = projected.slice(2, dim, 2 * dim),
                                        .offsets = batch_.q_indptr},
                              .k = pages.select(1, 0),
@@ -137,7 +145,7 @@ class CacheTrial final : public Trial {
             last_row(args.fresh.v), last_cached_row(args.v)};
   }
 
-  Job job_;
+  Shapes shapes_;
   Problem problem_;
   DeviceData& data_;
   DeviceMemory memory_;
@@ -146,18 +154,18 @@ class CacheTrial final : public Trial {
   std::uint64_t seeds_ = 0;
 };
 
-Workload workload_of(std::string name, const Job& job, bool plain_copy = false) {
+Workload workload_of(std::string name, const Shapes& shapes, bool plain_copy = false) {
   return {.name = std::move(name),
-          .spec = job.spec,
-          .operation = job.operation,
+          .spec = shapes.spec,
+          .operation = shapes.operation,
           .set_up = [=](const Device& device, DeviceData& data) {
-            return std::make_unique<CacheTrial>(device, data, job, plain_copy);
+            return std::make_unique<CacheTrial>(device, data, shapes, plain_copy);
           }};
 }
 
 }  // namespace
 
-std::vector<Workload> cache_workloads() {
+std::vector<Workload> cache_workloads(int prompt) {
   const Spec llama{.heads = 32,
                    .kv_heads = 8,
                    .head_dim = 128,
@@ -167,11 +175,12 @@ std::vector<Workload> cache_workloads() {
       .heads = 128, .kv_heads = 1, .head_dim = 576, .v_head_dim = 512, .page_size = 64, .shared_kv = true};
   const Spec expanded{.heads = 128, .head_dim = 192, .v_head_dim = 128, .page_size = 64};
 
-  std::vector<Workload> workloads{workload_of("cache-append-64", {llama.resolved(), Operation::append, 64, {1, 1000}})};
+  std::vector<Workload> workloads{
+      workload_of("cache-append-64", {llama.resolved(), Operation::append, 64, {1, prompt}})};
   const auto add = [&](const std::string& name, const Spec& spec, Operation operation) {
-    const Job job{spec.resolved(), operation, 8, {1024, 1024}};
-    workloads.push_back(workload_of(name, job));
-    workloads.push_back(workload_of(name + "-copy", job, true));
+    const Shapes shapes{spec.resolved(), operation, 8, {prompt, prompt}};
+    workloads.push_back(workload_of(name, shapes));
+    workloads.push_back(workload_of(name + "-copy", shapes, true));
   };
   add("cache-append-8k", llama, Operation::append);
   add("cache-gather-8k", latent, Operation::mla_gather);
