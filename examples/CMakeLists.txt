@@ -1,1 +1,2 @@
 add_subdirectory(embed)
+add_subdirectory(serving)
