@@ -124,10 +124,6 @@ Recipe mla_expand_recipe(const Spec& spec, Tuner& tuner) {
     unfit(operation, "kv_heads is {}; accepted: heads, which is {}", *spec.kv_heads, spec.heads);
   }
   if (quantised(*spec.kv_dtype)) unfit(operation, "kv_dtype is {}; accepted: f16, bf16 or f32", name(*spec.kv_dtype));
-  if (rotates_on_write(spec)) {
-    unfit(operation,
-          "position_encoding.apply is on_write, but it only copies; rotate with mla_append and leave it out");
-  }
   Recipe recipe = begin_recipe(spec, operation, "lays out per-head K and V for MLA prefill", tuner);
   const int bytes = row_bytes(spec.head_dim + *spec.v_head_dim, spec.dtype);
   choose_warp_heads(recipe, {power_of_two_below(4096 / bytes), "up to 4 KiB in flight"}, tuner);

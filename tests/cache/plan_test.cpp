@@ -25,7 +25,7 @@ TEST(CachePlan, RefusesAnOperationThatTheSpecCannotHave) {
   EXPECT_TRUE(refused(mla_expand, one_head + R"("dtype": "bf16")", "shared_kv is true"));
   EXPECT_TRUE(refused(mla_expand, heads + R"("kv_heads": 8)", "kv_heads is 8"));
   EXPECT_TRUE(refused(mla_expand, heads + R"("kv_dtype": "int8")", "kv_dtype is int8"));
-  EXPECT_TRUE(refused(mla_expand, heads + rope, "on_write"));
+  EXPECT_NO_THROW(Planner().plan(spec_of(heads + rope), mla_expand)) << "mla_append has rotated its inputs";
 }
 
 TEST(CachePlan, EveryTargetCompilesEveryOperationWithoutLocalMemory) {

@@ -318,6 +318,10 @@ std::vector<ServingCase> serving_cases() {
       }
     }
   }
+  // Pages that the window has passed go to other requests, and their entries become -1.
+  const Spec windowed{
+      .heads = 4, .head_dim = 64, .dtype = DType::f16, .page_size = 2, .mask = {.window = 3, .sink_tokens = 1}};
+  cases.push_back({"window_with_sink_tokens", windowed.resolved(), QueryLayout::thd, true});
   return cases;
 }
 
