@@ -144,7 +144,7 @@ void check_drawn_case(std::uint64_t seed) {
   using enum Arch;
   Dice dice(seed);
   const Arch arch = dice.one_in(2) ? sm_90a : dice.pick({sm_80, sm_86, sm_89, sm_100, sm_120});
-  const Rig rig(arch, "Property.Seed" + std::to_string(seed), seed);
+  const Rig rig(arch, "Property.Seed" + std::to_string(seed), seed, dice.pick({1, 4, 21, 132}));
   const Spec spec = draw_spec(dice);
   for (int batch = 0; batch < 4; ++batch) {
     const Requests requests = draw_requests(dice, spec, rig.large());

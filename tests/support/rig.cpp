@@ -44,10 +44,10 @@ PlannerOptions planner_options() {
   return {.cache_dir = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "kernel-cache"};
 }
 
-Rig::Rig(Arch target, const std::string& name, std::uint64_t seed)
+Rig::Rig(Arch target, const std::string& name, std::uint64_t seed, int sms)
     : arch(target),
       on_gpu(gpu_runs(target)),
-      device(on_gpu ? open_shared_gpu(name) : emulator::make_device({.arch = target, .seed = seed})),
+      device(on_gpu ? open_shared_gpu(name) : emulator::make_device({.arch = target, .sms = sms, .seed = seed})),
       planner(options_for(target, device)) {}
 
 Dispatch Rig::load(const Spec& spec, Operation operation) const { return planner.load(planner.plan(spec, operation)); }

@@ -29,8 +29,8 @@ PlannerOptions planner_options();
 /// A device that runs plans for one target: the GPU if it can, else a new emulator.
 class Rig {
  public:
-  /// `name` stands in error messages.
-  explicit Rig(Arch target, const std::string& name = "a test", std::uint64_t seed = settings().seed);
+  /// `name` stands in error messages. `seed` and `sms` are the emulator's.
+  explicit Rig(Arch target, const std::string& name = "a test", std::uint64_t seed = settings().seed, int sms = 4);
 
   Dispatch load(const Spec& spec, Operation operation = Operation::attention) const;
   /// Whether a test should use its larger sizes.
