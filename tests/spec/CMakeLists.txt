@@ -1,0 +1,1 @@
+attnjit_test(spec_tests SOURCES spec_test.cpp rope_test.cpp model_test.cpp)
