@@ -11,7 +11,7 @@ namespace attnjit::emulator {
 
 struct Options {
   Arch arch = Arch::sm_90a;  ///< The GPU to pose as.
-  int sms = 4;               ///< Also how many multiprocessors' worth of blocks run at once.
+  int sms = 4;               ///< Blocks run side by side as far as these hold them, up to 8192 threads.
   std::uint64_t seed = 0;    ///< Fixes the order in which threads and blocks take turns.
 };
 

@@ -1,7 +1,10 @@
 #include "emulator/fiber.h"
 
-#include <boost/context/protected_fixedsize_stack.hpp>
+#include <sys/mman.h>
+
 #include <vector>
+
+#include "support/fail.h"
 
 namespace attnjit::emulator {
 namespace {
@@ -12,35 +15,41 @@ using boost::context::stack_context;
 class StackPool {
  public:
   ~StackPool() {
-    for (stack_context& stack : free_) {
-      stack.sp = static_cast<char*>(stack.sp) + (mapped_bytes_ - stack.size);
-      stack.size = mapped_bytes_;
-      source_.deallocate(stack);
-    }
+    for (void* slab : slabs_) munmap(slab, slab_bytes);
   }
 
   stack_context take() {
-    if (!free_.empty()) {
-      const stack_context stack = free_.back();
-      free_.pop_back();
-      return stack;
-    }
-    // Stacks that all began on a page boundary would compete for the same few sets of the CPU's cache.
-    stack_context stack = source_.allocate();
-    const std::size_t stagger = created_++ % 16 * 256;
-    mapped_bytes_ = stack.size;
-    stack.sp = static_cast<char*>(stack.sp) - stagger;
-    stack.size -= stagger;
+    if (free_.empty()) add_slab();
+    const stack_context stack = free_.back();
+    free_.pop_back();
     return stack;
   }
 
   void give_back(const stack_context& stack) { free_.push_back(stack); }
 
  private:
-  boost::context::protected_fixedsize_stack source_{std::size_t{128} << 10};
+  // Stacks a whole number of pages apart would compete for the same few sets of the CPU's cache.
+  static constexpr std::size_t stack_bytes = (128 << 10) + 320;
+  static constexpr std::size_t stacks_per_slab = 128;
+  static constexpr std::size_t guard_bytes = 64 << 10;
+  static constexpr std::size_t slab_bytes = guard_bytes + stacks_per_slab * stack_bytes;
+
+  // A process may have too few mappings to guard every stack, so only the lowest of each slab has a guard.
+  void add_slab() {
+    void* slab = mmap(nullptr, slab_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (slab == MAP_FAILED) detail::fail(ErrorCode::device_failed, "the emulator has no memory left for thread stacks");
+    slabs_.push_back(slab);
+    mprotect(slab, guard_bytes, PROT_NONE);
+    madvise(slab, slab_bytes, MADV_NOHUGEPAGE);
+    for (std::size_t i = stacks_per_slab; i > 0; --i) {
+      stack_context& stack = free_.emplace_back();
+      stack.size = stack_bytes;
+      stack.sp = static_cast<char*>(slab) + guard_bytes + i * stack_bytes;
+    }
+  }
+
+  std::vector<void*> slabs_;
   std::vector<stack_context> free_;
-  std::size_t mapped_bytes_ = 0;
-  std::size_t created_ = 0;
 };
 
 thread_local StackPool pool;

@@ -59,14 +59,13 @@ bool Grid::is_parameter(const void* pointer, std::size_t bytes) const {
 }
 
 void Grid::run() {
-  *module.block_size = {static_cast<unsigned>(record.threads), 1, 1};
-  *module.grid_size = {static_cast<unsigned>(launch.blocks), 1, 1};
+  module.running->block_size = {static_cast<unsigned>(record.threads), 1, 1};
+  module.running->grid_size = {static_cast<unsigned>(launch.blocks), 1, 1};
   std::vector<int> waiting(launch.blocks);
   std::iota(waiting.begin(), waiting.end(), 0);
   std::shuffle(waiting.begin(), waiting.end(), random_);
 
-  // Each thread has a stack of its own, and a process may have only so many mappings.
-  constexpr int most_threads = 16384;
+  constexpr int most_threads = 8192;  // Each has a stack.
   const std::size_t room = std::min(options.sms * record.blocks_per_sm, most_threads / record.threads);
   while (!waiting.empty() || !resident_.empty()) {
     for (; !waiting.empty() && resident_.size() < room; waiting.pop_back()) start_block(waiting.back());
@@ -114,7 +113,7 @@ void Grid::take_turn(Warp& warp) {
   warp_ = &warp;
   descending_ = (dice & 1) != 0;
   rounds_left_ = 1 << dice / 2 % 10;
-  module.block_index->x = warp.block->index;
+  module.running->block_index.x = warp.block->index;
   for (Fiber* lane = &next_lane(); lane != &scheduler_; lane = &next_lane()) {
     scheduler_.switch_to(*lane);
     if (fault_) std::rethrow_exception(fault_);
@@ -132,8 +131,8 @@ Fiber& Grid::next_lane() {
   const int lane = descending_ ? std::bit_width(round_) - 1 : std::countr_zero(round_);
   round_ &= ~(1U << lane);
   Thread& thread = warp_->block->threads[warp_->first_thread + lane];
-  *module.thread = &thread;
-  module.thread_index->x = thread.index();
+  module.running->thread = &thread;
+  module.running->thread_index.x = thread.index();
   return thread.fiber();
 }
 

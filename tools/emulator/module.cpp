@@ -40,17 +40,13 @@ Module::Module(const std::string& name, const std::string& code) : library_(open
   };
   entry = reinterpret_cast<decltype(entry)>(find(name.c_str()));
   params_bytes = *static_cast<const unsigned*>(find(params_bytes_symbol));
-  thread = static_cast<emulated::Instructions**>(find("emulated_thread"));
-  thread_index = static_cast<emulated::Index*>(find("threadIdx"));
-  block_index = static_cast<emulated::Index*>(find("blockIdx"));
-  block_size = static_cast<emulated::Index*>(find("blockDim"));
-  grid_size = static_cast<emulated::Index*>(find("gridDim"));
+  running = static_cast<emulated::Running*>(find("emulated_running"));
 }
 
 bool Module::contains(const void* pointer) const {
   Dl_info theirs;
   Dl_info ours;
-  return dladdr(pointer, &theirs) != 0 && dladdr(thread, &ours) != 0 && theirs.dli_fbase == ours.dli_fbase;
+  return dladdr(pointer, &theirs) != 0 && dladdr(running, &ours) != 0 && theirs.dli_fbase == ours.dli_fbase;
 }
 
 }  // namespace attnjit::emulator

@@ -18,11 +18,7 @@ class Module {
 
   void (*entry)(const void* params) = nullptr;
   std::size_t params_bytes = 0;
-  emulated::Instructions** thread = nullptr;
-  emulated::Index* thread_index = nullptr;
-  emulated::Index* block_index = nullptr;
-  emulated::Index* block_size = nullptr;
-  emulated::Index* grid_size = nullptr;
+  emulated::Running* running = nullptr;
 
  private:
   std::shared_ptr<void> library_;

@@ -10,9 +10,13 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define _Pragma(text)  // unrolling would only slow the compiler down
 
-// The emulator sets these whenever it switches threads.
-__global__ emulated::Instructions* emulated_thread;
-__global__ emulated::Index threadIdx, blockIdx, blockDim, gridDim;
+__global__ emulated::Running emulated_running;
+
+// Static, so that a debugger does not take one kernel's for another's.
+static const emulated::Index& threadIdx = emulated_running.thread_index;
+static const emulated::Index& blockIdx = emulated_running.block_index;
+static const emulated::Index& blockDim = emulated_running.block_size;
+static const emulated::Index& gridDim = emulated_running.grid_size;
 constexpr int warpSize = 32;
 
 // The last parameter of an instruction: the line that a fault names.
@@ -21,8 +25,8 @@ constexpr int warpSize = 32;
 namespace emulated {
 
 inline Instructions& at(int line) {
-  emulated_thread->line = line;
-  return *emulated_thread;
+  emulated_running.thread->line = line;
+  return *emulated_running.thread;
 }
 
 template <class To, class From>

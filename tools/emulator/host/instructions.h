@@ -74,4 +74,10 @@ class Instructions {
   ~Instructions() = default;
 };
 
+// Which thread a kernel's code is running as. The emulator sets it whenever it switches threads.
+struct Running {
+  Instructions* thread;
+  Index thread_index, block_index, block_size, grid_size;
+};
+
 }  // namespace emulated
