@@ -20,8 +20,12 @@ bool suits_the_naive_kernel(const Problem& problem) {
          spec.kv_dtype != DType::nvfp4 && !problem.args.q_rope;
 }
 
-std::string describe(const Problem& problem) {
-  std::string text = "spec: " + nlohmann::ordered_json::parse(problem.spec.to_json()).dump() + "\nq_len/kv_len:";
+std::string describe(Problem problem) {
+  std::string text = "spec: " + nlohmann::ordered_json::parse(problem.spec.to_json()).dump() + "\ntensors:";
+  reference::for_each_tensor(problem.batch, problem.args, [&](const std::string& name, const Tensor& tensor) {
+    if (tensor) text += " " + name;
+  });
+  text += "\nq_len/kv_len:";
   for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
     if (request.index == 24) return text + " ...";
     text += " " + std::to_string(request.q_len) + "/" + std::to_string(request.kv_len);

@@ -54,6 +54,7 @@ const Variant variants[] = {
     {always, "Rope", R"("dtype": "f16", "position_encoding": "rope")", {.q_positions = true}},
     {always, "RopeYarnPartial", R"("page_size": 1, "position_encoding": {"type": "rope", "dim": 48, "offset": 64,
         "pairing": "interleaved", "scaling": {"rope_type": "yarn", "factor": 32, "original_max_position_embeddings": 256}})"},
+    {always, "RopeDim512", R"("heads": 2, "kv_heads": 1, "head_dim": 512, "position_encoding": "rope")"},
     {when_cheap, "RopeLinear", R"("head_dim": 80, "position_encoding": {"type": "rope", "dim": 20,
         "scaling": {"rope_type": "linear", "factor": 4}})"},
     {when_cheap, "RopeDynamic", R"("head_dim": 256, "position_encoding": {"type": "rope", "max_positions": 8192,
