@@ -56,6 +56,9 @@ class ATTNJIT_API Dispatch {
 
   // Each of these needs a plan for the operation of its name, and neither a schedule nor a workspace.
 
+  /// For debugging: reads the batch on the device, and throws for the first request whose offsets, lengths or page ids
+  /// would take `run` outside these tensors. Unlike every other call, it allocates and waits for the stream.
+  void check(const Batch& batch, const AttentionArgs& args, Stream stream = nullptr) const;
   void merge(const MergeArgs& args, Stream stream = nullptr) const;
   /// Takes the batch that attention takes: its queries are the new tokens, which its key lengths already count.
   /// Here `q_indptr` may also be int64.

@@ -20,6 +20,7 @@ enum class Operation {
   mla_append,  ///< Writes new tokens to a latent cache.
   mla_gather,  ///< Copies cached latents to contiguous rows.
   mla_expand,  ///< Lays out per-head K and V for MLA prefill.
+  check,       ///< Validates the lengths and page ids of an attention call.
 };
 
 ATTNJIT_API std::string_view name(Arch arch);

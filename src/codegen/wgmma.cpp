@@ -51,9 +51,10 @@ DEVICE void wgmma<{tag}, {transposed}, {count}>(float (&d)[{count}], {a_type} a,
 
 }  // namespace
 
-GeneratedFile wgmma_shapes(const std::vector<WgmmaShape>& shapes) {
+GeneratedFile wgmma_shapes(const WgmmaShape& scores, const WgmmaShape& values) {
   std::string text = "// The wgmma shapes that this kernel uses.\n#include \"ptx/wgmma.cuh\"\n";
-  for (const WgmmaShape& shape : shapes) text += wrapper(shape);
+  text += wrapper(scores);
+  if (values != scores) text += wrapper(values);
   return {"ptx/wgmma_shapes.cuh", text};
 }
 

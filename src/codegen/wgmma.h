@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "codegen/recipe.h"
 
 namespace attnjit::detail {
@@ -11,9 +9,11 @@ struct WgmmaShape {
   int columns;
   bool a_in_registers;
   bool b_transposed;
+
+  bool operator==(const WgmmaShape&) const = default;
 };
 
 /// ptx/wgmma_shapes.cuh: the instruction spells out every accumulator register, so each shape needs its own wrapper.
-GeneratedFile wgmma_shapes(const std::vector<WgmmaShape>& shapes);
+GeneratedFile wgmma_shapes(const WgmmaShape& scores, const WgmmaShape& values);
 
 }  // namespace attnjit::detail

@@ -73,14 +73,24 @@ Recipe schedule_recipe(const Spec& spec, const AttentionKernel& prefill, const A
 
 }  // namespace
 
+Recipe check_recipe(const Spec& spec) {
+  Recipe recipe = small_kernel(spec, {.name = "check", .threads = 1024, .shared_bytes = 8},
+                               "finds the first request with a bad length or page id", "schedule/check.cu");
+  extend(recipe.facts, score_facts(spec));
+  recipe.facts.push_back(Constant::integer("MAX_KV_LEN", limits::kv_len));
+  return recipe;
+}
+
 std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tuner& tuner) {
   if (spec.dtype == DType::f32) {
     fail(ErrorCode::unsupported,
          "dtype is f32, which only cache writes take; attention accepts f16, bf16 and fp8_e4m3");
   }
   const auto plan = target.arch == Arch::sm_90a ? plan_hopper : plan_portable;
-  const AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
-  const AttentionKernel decode = plan(spec, Phase::decode, target, tuner);
+  AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
+  AttentionKernel decode = plan(spec, Phase::decode, target, tuner);
+  prefill.recipe.facts.push_back(choice("X", tuner.pick("prefill", "X", {0}, 0, 65535)));
+  decode.recipe.facts.push_back(choice("X", tuner.pick("decode", "X", {0}, 0, 65535)));
   // At 64 registers a thread, a block of `combine` fits beside one of `decode`, so the next layer can start early.
   const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .blocks_per_sm = 4},
                                       "joins split results and clears padding rows", "schedule/combine.cu");

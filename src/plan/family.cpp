@@ -40,12 +40,14 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
                                           : "attention for requests with many query tokens";
   recipe.facts = layout_facts(spec);
   extend(recipe.facts, score_facts(spec));
-  extend(recipe.facts, {
-                           Constant::flag("DECODE", phase == Phase::decode),
-                           Constant::flag("QUANTISED", quantised(*spec.kv_dtype)),
-                           Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),
-                           Constant::alias("ValueType", operands.values, "the weights and V on the tensor cores"),
-                       });
+  extend(recipe.facts,
+         {
+             Constant::flag("DECODE", phase == Phase::decode),
+             Constant::flag("WIDENED", *spec.kv_dtype != operands.scores, "whether the cache is widened to 16 bits"),
+             Constant::flag("FP8_PRODUCTS", operands.scores == DType::fp8_e4m3),
+             Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),
+             Constant::alias("ValueType", operands.values, "the weights and V on the tensor cores"),
+         });
   if (has_hooks(spec)) recipe.generated.push_back(hooks(spec));
   return recipe;
 }

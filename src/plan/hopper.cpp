@@ -25,12 +25,14 @@ struct Shape {
   Loader loader = Loader::tma;
   Pick rows{}, keys{}, stages{}, loaders{}, lookahead{}, query_stages{}, queries_in_registers{}, overlap_items{};
 
+  bool fp8() const { return operands.scores == DType::fp8_e4m3; }
+  bool widened() const { return *spec.kv_dtype != operands.scores; }
   int consumer_groups() const { return wide ? 2 : rows.value / 64; }
   int threads() const { return loaders.value + 128 * consumer_groups(); }
   int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }
   int all_columns() const { return wide ? 2 * columns() : columns(); }
   int box_keys() const { return loader == Loader::tma ? std::gcd(spec.page_size, keys.value) : 0; }
-  int team_slot() const { return team_slot_bytes(spec, keys.value * 8 / loaders.value); }
+  int team_slot() const { return fp8() ? 8 * 128 : team_slot_bytes(spec, keys.value * 8 / loaders.value); }
   int slot_bytes() const { return team_slot() * loaders.value / 8; }
 
   int query_bytes() const { return tile_bytes(rows.value, spec.head_dim, operands.scores); }
@@ -40,12 +42,25 @@ struct Shape {
   int value_tile_bytes() const { return spec.shared_kv ? 0 : tile_bytes(keys.value, all_columns(), operands.values); }
   int stage_bytes() const { return key_tile_bytes() + value_tile_bytes(); }
   int scratch_bytes() const {
-    return std::max(16, lookahead.value * slot_bytes() + (wide ? 128 * (keys.value + 8) : 0));
+    const int exchange = wide ? 128 * (keys.value + 8) : 0;
+    const int carry = fp8() ? rows.value * columns() * 4 : 0;
+    return std::max(16, lookahead.value * slot_bytes() + exchange + carry);
   }
   int shared_bytes() const {
     return query_stages.value * query_bytes() + stages.value * stage_bytes() + scratch_bytes() + bookkeeping_bytes;
   }
 };
+
+/// FP8 tensor cores pay in prefill, and serve the shapes whose fp32 totals fit in shared memory.
+Operands choose_operands(const Spec& spec, Phase phase) {
+  const bool stored = spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3;
+  const bool fits =
+      spec.head_dim % 16 == 0 && spec.head_dim <= 256 && *spec.v_head_dim % 16 == 0 && *spec.v_head_dim <= 128;
+  if (phase == Phase::prefill && stored && fits && !spec.shared_kv && !rotates_on_read(spec)) {
+    return {DType::fp8_e4m3, DType::fp8_e4m3};
+  }
+  return wide_operands(spec);
+}
 
 Loader choose_loader(const Spec& spec) {
   if (quantised(*spec.kv_dtype) || rotates_on_read(spec)) return Loader::preparing;
@@ -76,7 +91,7 @@ Pick preferred_keys(const Shape& shape) {
 }
 
 Pick preferred_stages(const Shape& shape) {
-  if (shape.slot_bytes() > 0) return {2, "staging slots hide the latency"};
+  if (shape.widened()) return {2, "staging slots hide the latency"};
   if (shape.decode && shape.loader != Loader::preparing) {
     return {std::clamp(ceil_div(128 * kib, shape.stage_bytes()), 2, 6), "128 KiB in flight saturate memory"};
   }
@@ -86,19 +101,19 @@ Pick preferred_stages(const Shape& shape) {
 /// Tiles that land where they are used can only run ahead as far as the ring has room.
 int most_lookahead(const Shape& shape) {
   if (shape.loader != Loader::preparing) return 0;
-  if (shape.slot_bytes() > 0) return 8;
+  if (shape.widened()) return 8;
   return shape.spec.shared_kv ? shape.stages.value - 1 : std::min(8, 2 * shape.stages.value - 2);
 }
 
 Pick preferred_lookahead(const Shape& shape) {
-  const int wanted = shape.decode ? 8 : 2;
+  const int wanted = shape.decode ? 8 : shape.fp8() ? 3 : 2;
   return {std::min(wanted, most_lookahead(shape)), "tiles in flight while the producer prepares one"};
 }
 
 void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
   const bool fits = !shape.wide && spec.head_dim <= 128 && shape.columns() <= 128 && shape.rows.value == 128 &&
-                    shape.keys.value <= 128 && shape.loader != Loader::preparing && plain_scores(spec);
+                    shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && plain_scores(spec);
   shape.queries_in_registers = tuner.pick(
       kernel, "QUERIES_IN_REGISTERS",
       fits ? Pick{1, "it saves shared memory bandwidth and frees Q's buffer early"} : Pick{0, "no registers to spare"},
@@ -124,20 +139,20 @@ bool shrink_to_fit(Shape& shape, int limit) {
 
 Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const char* kernel = kernel_name(phase);
-  Shape shape{spec, wide_operands(spec), phase == Phase::decode, spec.shared_kv || *spec.v_head_dim > 256,
+  Shape shape{spec, choose_operands(spec, phase), phase == Phase::decode, spec.shared_kv || *spec.v_head_dim > 256,
               choose_loader(spec)};
   shape.rows = tuner.pick(kernel, "ROWS", preferred_rows(shape), 64, shape.wide || shape.decode ? 64 : 192, 64);
-  const bool busy = shape.loader == Loader::preparing && shape.consumer_groups() == 1;
+  const bool busy = shape.loader == Loader::preparing && shape.consumer_groups() == 1 && !shape.fp8();
   shape.loaders = tuner.pick(kernel, "LOADERS",
                              busy ? Pick{256, "preparing tiles is most of the work"} : Pick{128, "one producer group"},
                              128, busy ? 256 : 128, 128);
 
-  const int key_step = shape.loaders.value / 8;
+  const int key_step = shape.fp8() ? 128 : shape.loaders.value / 8;
   const int most_keys = shape.loader == Loader::tma && spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
   shape.keys = tuner.pick(kernel, "KEYS", preferred_keys(shape), key_step, most_keys, key_step);
   while (true) {
     choose_query_path(shape, kernel, tuner);
-    shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape), shape.slot_bytes() > 0 ? 1 : 2, 6);
+    shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape), shape.widened() ? 1 : 2, 6);
     shape.lookahead = tuner.pick(kernel, "LOOKAHEAD", preferred_lookahead(shape), std::min(1, most_lookahead(shape)),
                                  most_lookahead(shape));
     if (shrink_to_fit(shape, target.shared_bytes_per_block) && shape.lookahead.value <= most_lookahead(shape)) break;
@@ -176,7 +191,7 @@ std::vector<Constant> register_choices(const Shape& shape, Tuner& tuner) {
 Constant loader_choice(Loader loader) {
   if (loader == Loader::tma) return Constant::flag("TMA_LOADER", true, "pages hold whole groups of 8 rows");
   if (loader == Loader::gather) return Constant::flag("GATHER_LOADER", true, "TMA needs pages of a multiple of 8 rows");
-  return Constant::flag("PREPARING_LOADER", true, "K or V must be widened or rotated on the way");
+  return Constant::flag("PREPARING_LOADER", true, "K or V must be widened, rotated or transposed on the way");
 }
 
 }  // namespace
@@ -191,10 +206,9 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
                    .tile_rows = shape.rows.value,
                    .request_rows = shape.decode ? shape.rows.value : 0,
                    .box_rows = shape.box_keys()};
-  recipe.generated.push_back(wgmma_shapes({
-      {shape.operands.scores, shape.keys.value, shape.queries_in_registers.value != 0, false},
-      {shape.operands.values, shape.columns(), true, true},
-  }));
+  recipe.generated.push_back(
+      wgmma_shapes({shape.operands.scores, shape.keys.value, shape.queries_in_registers.value != 0, false},
+                   {shape.operands.values, shape.columns(), true, !shape.fp8()}));
 
   recipe.choices = {
       choice("ROWS", shape.rows),
@@ -212,6 +226,8 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
+  if (shape.fp8())
+    recipe.choices.push_back(Constant::integer("CARRY_STEPS", 16, "FP8 sums lose under 0.5% over this many"));
   extend(recipe.choices, register_choices(shape, tuner));
 
   for (const Loader other : {Loader::tma, Loader::gather, Loader::preparing}) {

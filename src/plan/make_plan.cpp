@@ -21,6 +21,8 @@ std::vector<Recipe> recipes(const Spec& spec, Operation operation, const Target&
       return {mla_gather_recipe(spec, tuner)};
     case Operation::mla_expand:
       return {mla_expand_recipe(spec, tuner)};
+    case Operation::check:
+      return {check_recipe(spec)};
   }
   refuse("operation is {}; accepted: a value of attnjit::Operation", static_cast<int>(operation));
 }

@@ -13,8 +13,8 @@ namespace attnjit {
 namespace {
 
 constexpr std::array<std::string_view, 6> arch_names{"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"};
-constexpr std::array<std::string_view, 6> operation_names{"attention",  "merge",      "append",
-                                                          "mla_append", "mla_gather", "mla_expand"};
+constexpr std::array<std::string_view, 7> operation_names{"attention",  "merge",      "append", "mla_append",
+                                                          "mla_gather", "mla_expand", "check"};
 
 template <class Enum, std::size_t N>
 Enum parse(const char* what, const std::array<std::string_view, N>& names, std::string_view text) {

@@ -13,12 +13,6 @@ namespace {
 
 using namespace detail;
 
-template <class Params>
-void launch(const Program& program, const LoadedKernel& kernel, int blocks, const Params& params, Order order,
-            Stream stream) {
-  kernel.function->launch({blocks, &params, sizeof params, program.supported(order), stream});
-}
-
 void check_workspace(const Workspace& workspace, const WorkLayout& layout) {
   if (workspace.bytes < layout.bytes) {
     refuse("workspace has {} bytes; accepted for this capacity: at least {}", workspace.bytes, layout.bytes);
@@ -80,7 +74,7 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
   params.partial_rows = layout.partial_rows;
   params.side_by_side = layout.side_by_side;
   params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_pieces);
-  launch(*program_, *program_->find("schedule"), 1, params, Order::early, stream);
+  program_->launch(*program_->find("schedule"), 1, params, Order::early, stream);
   return {program_, batch, capacity, workspace};
 }
 
@@ -102,7 +96,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
     refuse("q has {} tokens; accepted: up to capacity.query_tokens, {}", rows, step.capacity().query_tokens);
   }
   WorkHeader* header = at<WorkHeader>(workspace, layout.header);
-  params.outputs.partials = {at<float>(workspace, layout.partial_out), at<float>(workspace, layout.partial_lse)};
+  params.outputs.partials = {at<float>(workspace, layout.partial_out), at<float>(workspace, layout.partial_totals)};
 
   CombineParams combine{params.batch, params.outputs, header, {}, args.zero_padding ? static_cast<int>(tokens) : 0};
   int encoded_box_rows = 0;
@@ -118,7 +112,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
     params.next_ticket = &header->next_ticket[list];
     params.items = at<WorkItem>(workspace, layout.items[list]);
     params.beside = list == DECODE_LIST && layout.side_by_side;
-    launch(program, kernel, layout.blocks[list], params, params.beside ? Order::beside : Order::early, stream);
+    program.launch(kernel, layout.blocks[list], params, params.beside ? Order::beside : Order::early, stream);
   }
 
   // Only split prefill tiles have enough rows for more than one block on each multiprocessor.
@@ -126,7 +120,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   const int sms = program.device->info().sms;
   const int usable = std::min(sms, step.capacity().max_sms.value_or(sms));
   const int blocks = layout.blocks[PREFILL_LIST] > 0 && usable == sms ? sms * combiner.record.blocks_per_sm : usable;
-  launch(program, combiner, blocks, combine, Order::early, stream);
+  program.launch(combiner, blocks, combine, Order::early, stream);
 }
 
 }  // namespace attnjit

@@ -36,6 +36,11 @@ struct Program {
 
   /// `order` if the target has dependent launches, else `Order::serial`.
   Order supported(Order order) const;
+
+  template <class Params>
+  void launch(const LoadedKernel& kernel, int blocks, const Params& params, Order order, Stream stream) const {
+    kernel.function->launch({blocks, &params, sizeof params, supported(order), stream});
+  }
 };
 
 }  // namespace attnjit::detail

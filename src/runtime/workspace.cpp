@@ -98,7 +98,7 @@ WorkLayout work_layout(const Program& program, const Capacity& capacity) {
     layout.split_tiles[list] = take(layout.max_pieces, sizeof(WorkItem));
   }
   layout.partial_out = take(layout.partial_rows, *program.spec.v_head_dim * sizeof(float));
-  layout.partial_lse = take(layout.partial_rows, sizeof(float));
+  layout.partial_totals = take(layout.partial_rows, 2 * sizeof(float));
   return layout;
 }
 

@@ -19,7 +19,7 @@ struct WorkLayout {
   int partial_rows = 0;
 
   // Offsets in the workspace.
-  std::size_t header = 0, tiles = 0, costs = 0, partial_out = 0, partial_lse = 0;
+  std::size_t header = 0, tiles = 0, costs = 0, partial_out = 0, partial_totals = 0;
   std::array<std::size_t, LISTS> items{}, split_tiles{};
   std::size_t bytes = 0;
 };

@@ -4,8 +4,8 @@
 #include "attention/softmax.cuh"
 
 struct RowTotal {
-  float factor;  // normalises the accumulator
-  float lse;     // in base 2
+  float shift, sum;
+  float factor;  // brings the accumulator to that shift, and to real values
 };
 
 // The sink joins the first split only, so it counts once.
@@ -20,7 +20,7 @@ DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int he
     shift = top;
   }
   if constexpr (CacheType::BITS < 16) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item.kv_head);
-  return {sum > 0 ? factor * fast_reciprocal(sum) : 0.0f, shift + fast_log2(sum)};
+  return {shift, sum, factor};
 }
 
 // Trades words within a quad, so that lane i gets word i of every lane.
@@ -73,13 +73,16 @@ DEVICE void write_row(const AttentionParams& p, const WorkItem& item, int warp_r
   if (item.splits > 1) {
     const i64 at = item.partial_row + (item.kv_head * item.splits + item.split) * item.rows + row;
     store_partial<R>(outputs.partials.out + at * V_DIM + first_column, out, total.factor, columns);
-    if (writes_lse) store(outputs.partials.lse + at, total.lse);
+    if (writes_lse)
+      store(reinterpret_cast<Vector<float, 2>*>(outputs.partials.totals) + at, {{total.shift, total.sum}});
     return;
   }
   const int request = item.request.index;
   const int token = item.request.q_start + query.token;
-  store_final<R>(address<OutType>(outputs.out, request, token, query.head) + first_column, out, total.factor, columns);
-  if (writes_lse && outputs.lse.data) store(address<float>(outputs.lse, request, token, query.head), total.lse * LN_2);
+  const float factor = total.sum > 0 ? total.factor * fast_reciprocal(total.sum) : 0.0f;
+  const float lse = (total.shift + fast_log2(total.sum)) * LN_2;
+  store_final<R>(address<OutType>(outputs.out, request, token, query.head) + first_column, out, factor, columns);
+  if (writes_lse && outputs.lse.data) store(address<float>(outputs.lse, request, token, query.head), lse);
 }
 
 // Writes a warp's 16 rows from `warp_row`, and its columns from `first_column`.

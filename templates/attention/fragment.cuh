@@ -1,5 +1,6 @@
 // How a warp holds 16 rows of a product. mma.sync and wgmma agree on this.
 #pragma once
+#include "ptx/fp8.cuh"
 #include "ptx/math.cuh"
 
 // A thread has two rows, 8 apart, and in each of them 2 of every 8 columns. The 4 threads of a quad share their rows.
@@ -20,8 +21,17 @@ DEVICE float quad_sum(float x) {
   return x + __shfl_xor_sync(ALL_LANES, x, 2);
 }
 
-// Rounds a product to the left operand of the next one.
-template <class T, int N>
-DEVICE void to_operand(u32 (&operand)[N / 2], const float (&values)[N]) {
-  UNROLL for (int i = 0; i < N / 2; ++i) operand[i] = pack<T>(values[2 * i], values[2 * i + 1]);
+// The registers that a tile's weights take as the left operand of the value product.
+constexpr int WEIGHT_WORDS = KEYS / 2 * ValueType::BITS / 32;
+
+template <class T = ValueType>
+DEVICE void to_operand(u32 (&words)[WEIGHT_WORDS], const float (&weights)[KEYS / 2]) {
+  UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) {
+    if constexpr (T::BITS == 16) {
+      words[i] = pack<T>(weights[2 * i], weights[2 * i + 1]);
+    } else {
+      const float* four = weights + fragment_index(i % 2, i / 2 * 4);
+      words[i] = pack_fp8<T>(four[0], four[1]) | u32{pack_fp8<T>(four[4], four[5])} << 16;
+    }
+  }
 }

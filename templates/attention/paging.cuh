@@ -67,6 +67,6 @@ DEVICE void gather_operand(const AttentionParams& p, const TileSource& source, b
   if (is_keys) {
     gather<QK_ROW_BYTES, 32 * QK_SLICES>(source, p.k, place);
   } else {
-    gather<2 * V_DIM>(source, p.v, place);
+    gather<V_DIM * ValueType::BITS / 8>(source, p.v, place);
   }
 }

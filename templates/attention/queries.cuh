@@ -3,7 +3,7 @@
 #include "attention/item.cuh"
 #include "attention/rope.cuh"  // if ROPE
 #include "attention/tile.cuh"
-#include "attention/widen.cuh"  // if QUANTISED
+#include "attention/widen.cuh"  // if WIDENED
 #include "ptx/copy.cuh"
 
 // Otherwise the tile is complete when `load_queries` returns.

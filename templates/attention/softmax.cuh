@@ -5,17 +5,20 @@
 // Multiplies the results so far when a row's shift moves.
 struct Rescale {
   float factor[2];
+  bool needed;
 
   template <int N>
   DEVICE void apply(float (&out)[N]) const {
-    if (!__any_sync(ALL_LANES, factor[0] != 1.0f || factor[1] != 1.0f)) return;
+    if (X & 1 ? !needed : !__any_sync(ALL_LANES, factor[0] != 1.0f || factor[1] != 1.0f)) return;
     UNROLL for (int i = 0; i < N; ++i) out[i] *= factor[i / 2 % 2];
   }
 };
 
 struct Softmax {
-  // The shift may trail the largest logit by this much. Results stay exact, and most steps need no rescale.
-  static constexpr float SLACK = 8.0f;
+  // A new shift makes the largest weight 2^PEAK, and stays until a weight would pass 2^LIMIT. Results are exact
+  // either way, and most steps need no rescale. FP8 weights start high, so that small ones do not vanish.
+  static constexpr float PEAK = ValueType::BITS == 8 ? 7.0f : 0.0f;
+  static constexpr float LIMIT = 8.75f;
   static constexpr float LOWEST = -3.402823466e38f;  // finite, so that a row of -inf gives weights of 0 and no NaN
 
   float shift[2] = {LOWEST, LOWEST};
@@ -25,12 +28,34 @@ struct Softmax {
   template <int N>
   DEVICE Rescale weigh(float (&scores)[N], float scale) {
     Rescale rescale;
+    if constexpr (X & 1) {
+      float top[2];
+      UNROLL for (int r = 0; r < 2; ++r) {
+        top[r] = scores[fragment_index(r, 0)];
+        UNROLL for (int c = 1; c < N / 2; ++c) top[r] = fmaxf(top[r], scores[fragment_index(r, c)]);
+      }
+      rescale.needed = __any_sync(ALL_LANES, top[0] * scale > shift[0] + LIMIT || top[1] * scale > shift[1] + LIMIT);
+      if (rescale.needed) {
+        UNROLL for (int r = 0; r < 2; ++r) {
+          const float best = quad_max(top[r]) * scale;
+          const float next = best > shift[r] + LIMIT ? best - PEAK : shift[r];
+          rescale.factor[r] = fast_exp2(shift[r] - next);
+          shift[r] = next;
+          sum[r] *= rescale.factor[r];
+        }
+      }
+      UNROLL for (int i = 0; i < N; ++i) {
+        scores[i] = fast_exp2(scores[i] * scale - shift[i / 2 % 2]);
+        sum[i / 2 % 2] += scores[i];
+      }
+      return rescale;
+    }
     UNROLL for (int r = 0; r < 2; ++r) {
       float top = scores[fragment_index(r, 0)];
       UNROLL for (int c = 1; c < N / 2; ++c) top = fmaxf(top, scores[fragment_index(r, c)]);
       top = quad_max(top) * scale;
 
-      const float next = top > shift[r] + SLACK ? top : shift[r];
+      const float next = top > shift[r] + LIMIT ? top - PEAK : shift[r];
       rescale.factor[r] = fast_exp2(shift[r] - next);
       shift[r] = next;
       sum[r] *= rescale.factor[r];

@@ -49,10 +49,10 @@ struct alignas(16) TileCost {
   int steps_before;  // the keys of all earlier prefill requests, in tiles
 };
 
-// Normalised results of split items, in fp32.
+// The results of split items so far, in fp32. Shift and sum stay apart: their lse would lose bits at large logits.
 struct Partials {
-  float* out;  // [rows, V_DIM]
-  float* lse;  // [rows], in base 2
+  float* out;     // [rows, V_DIM], not yet divided by the sum
+  float* totals;  // [rows, 2]: the softmax's shift and sum
 };
 
 // Under `batch_invariant`, only requests of a few tokens are split, by a rule that looks at no other request.

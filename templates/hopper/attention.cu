@@ -6,9 +6,10 @@
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
   if (threadIdx.x == 0) {
-    query_ring().initialise(LOADERS);
-    key_ring().initialise(Loader::ARRIVALS);
-    value_ring().initialise(Loader::ARRIVALS);
+    constexpr int CONSUMER_WARPS = (THREADS - LOADERS) / 32, SCORE_WARPS = ROWS / 16;
+    query_ring().initialise(LOADERS, CONSUMER_WARPS);
+    key_ring().initialise(Loader::ARRIVALS, SHARED_KV ? CONSUMER_WARPS : SCORE_WARPS);
+    value_ring().initialise(Loader::ARRIVALS, CONSUMER_WARPS);
     fence_async_proxy();
   }
   __syncthreads();

@@ -4,7 +4,9 @@
 #include "attention/epilogue.cuh"
 #include "attention/score.cuh"
 #include "hopper/arrivals.cuh"
+#include "hopper/carry.cuh"  // if FP8_PRODUCTS
 #include "hopper/handover.cuh"
+#include "hopper/no_carry.cuh"  // if !FP8_PRODUCTS
 #include "hopper/products.cuh"
 #include "ptx/matrix.cuh"
 
@@ -46,7 +48,7 @@ class Consumer {
     pass_turn();
     begin_item();
     weigh<0>();
-    to_operand<ValueType>(weights, scores);
+    to_operand(weights, scores);
     ready_values(true);
   }
 
@@ -57,9 +59,9 @@ class Consumer {
     pass_turn();
     const Rescale rescale = weigh<1>();
     await_values();
-    to_operand<ValueType>(weights, scores);
+    to_operand(weights, scores);
     rescale.apply(out);
-    ready_values(false);
+    ready_values(carry.take(out, softmax, step));
   }
 
   // The first scores of this item share a turn with the last values of the one before.
@@ -72,7 +74,8 @@ class Consumer {
     begin_item();
     weigh<1>();
     await_values();
-    to_operand<ValueType>(weights, scores);
+    to_operand(weights, scores);
+    carry.give_back(out, totals);
     write_rows(p, ending, warp_row, 0, out, totals);
     ready_values(true);
   }
@@ -82,6 +85,7 @@ class Consumer {
     multiply_values();
     pass_turn();
     await_values();
+    carry.give_back(out, softmax);
     write_rows(p, ending, warp_row, 0, out, softmax);
   }
 
@@ -147,8 +151,8 @@ class Consumer {
     values.release();
   }
 
-  DEVICE void ready_values(bool first) {
-    out_is_empty = first;
+  DEVICE void ready_values(bool starts_sum) {
+    out_is_empty = starts_sum;
     if (edge && group == 0) clear_dead_values(*item, tile_of(steps, step), values);
   }
 
@@ -164,9 +168,10 @@ class Consumer {
   bool out_is_empty;
   Scorer<> scorer;
   Softmax softmax;
+  Carry carry;
 
   u32 queries[4 * QK_SLICES];
   float scores[KEYS / 2];
-  u32 weights[KEYS / 4];
+  u32 weights[WEIGHT_WORDS];
   float out[COLUMNS / 2];
 };

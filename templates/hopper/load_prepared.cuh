@@ -1,8 +1,9 @@
-// Loads K and V that must be widened or rotated first. The producer does that, while LOOKAHEAD later tiles are in
-// flight, so the consumers run the same loop as for a plain cache.
+// Loads K and V that must be widened, rotated or transposed first. The producer does that, while LOOKAHEAD later tiles
+// are in flight, so the consumers run the same loop as for a plain cache.
 #pragma once
 #include "attention/prepare.cuh"
 #include "hopper/handover.cuh"
+#include "hopper/transpose.cuh"  // if FP8_PRODUCTS
 
 struct Loader {
   static constexpr int ARRIVALS = LOADERS / 32;
@@ -37,13 +38,15 @@ struct Loader {
     }
   }
 
+  DEVICE static constexpr bool is_staged(bool is_keys) { return WIDENED || (FP8_PRODUCTS && !is_keys); }
+
   // The oldest job and the next one use the same slot.
   DEVICE u32 staging_slot() const { return shared_address(shared().scratch) + slot * TEAMS * TEAM_SLOT_BYTES; }
 
   DEVICE void submit(const Source& source, bool is_keys, bool opens_item, KeyRing& landing) {
     finish_oldest();
-    if constexpr (!QUANTISED) landing.wait_until_empty();
-    fetch_tile(p, source, is_keys, QUANTISED ? staging_slot() : landing.tile().base);
+    if (!is_staged(is_keys)) landing.wait_until_empty();
+    fetch_tile(p, source, is_keys, is_staged(is_keys) ? staging_slot() : landing.tile().base);
     landing.advance();
     push({static_cast<u32>(source.tile), true, is_keys, opens_item});
   }
@@ -67,9 +70,13 @@ struct Loader {
     }
   }
 
-  DEVICE void publish(KeyRing& ring, bool is_keys, int tile) const {
-    if constexpr (QUANTISED) ring.wait_until_empty();
+  template <class AnyRing>
+  DEVICE void publish(AnyRing& ring, bool is_keys, int tile) const {
+    if (is_staged(is_keys)) ring.wait_until_empty();
     prepare_tile(ring.tile(), staging_slot(), is_keys, tile);
+    if constexpr (FP8_PRODUCTS) {
+      if (!is_keys) transpose_values(KeyTile{staging_slot()}, ring.tile());
+    }
     fence_async_proxy();
     __syncwarp();
     if (threadIdx.x % 32 == 0) mbarrier_arrive(ring.full());

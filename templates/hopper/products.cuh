@@ -1,5 +1,6 @@
 // The two products of attention, as wgmma instructions over operand tiles.
 #pragma once
+#include "attention/fragment.cuh"
 #include "attention/tile.cuh"
 #include "ptx/wgmma_shapes.cuh"
 
@@ -46,13 +47,16 @@ DEVICE void start_scores(float (&scores)[N], QueryTile queries, int first_row, K
 }
 
 // out = weights V, or out += weights V, over the COLUMNS of V from `first_column`.
+template <class T = ValueType>
 DEVICE void start_values(float (&out)[COLUMNS / 2], const u32* weights, KeyTile values, int first_column,
                          bool accumulate) {
+  constexpr bool ROWS_ARE_KEYS = T::BITS == 16;  // the producer transposes FP8 values
   const Descriptor v(values.base + first_column / 64 * KeyTile::PANEL_BYTES, KeyTile::PANEL_BYTES);
   pin(out);
   wgmma_fence();
-  UNROLL for (int i = 0; i < KEYS / 16; ++i) {
-    wgmma<ValueType, true>(out, weights + 4 * i, v.at(16 * i * PANEL_WIDTH), accumulate || i > 0);
+  UNROLL for (int i = 0; i < WEIGHT_WORDS / 4; ++i) {
+    const u64 slice = v.at(ROWS_ARE_KEYS ? 16 * i * PANEL_WIDTH : 32 * i);
+    wgmma<T, ROWS_ARE_KEYS>(out, weights + 4 * i, slice, accumulate || i > 0);
   }
   wgmma_commit();
 }

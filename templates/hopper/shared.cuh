@@ -4,14 +4,12 @@
 #include "attention/tile.cuh"
 #include "ptx/barrier.cuh"
 
-constexpr int CONSUMER_WARPS = (THREADS - LOADERS) / 32;
-
 // Named barriers. TURN is the first of one for each consumer group.
 constexpr int ITEM_DRAWN = 1, VALUES_CLEARED = 2, WEIGHTS_READY = 3, WEIGHTS_TAKEN = 4, TURN = 5;
 
 struct StageBarriers {
   u64 full;   // the producer has filled the buffer
-  u64 empty;  // every consumer warp has finished with it
+  u64 empty;  // every warp that reads it has finished
 };
 
 struct Shared {
@@ -19,13 +17,18 @@ struct Shared {
 
   u8 queries[QUERY_STAGES][QUERY_BYTES];
   u8 keys_and_values[STAGES][KEY_BYTES + VALUE_BYTES];
-  u8 scratch[SCRATCH_BYTES];  // staging slots, then what consumer groups pass to each other
+  u8 scratch[SCRATCH_BYTES];  // staging slots, then what the consumers keep
   WorkItem items[MAILBOX];
   StageBarriers query_barriers[QUERY_STAGES], key_barriers[STAGES], value_barriers[STAGES];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
 DEVICE Shared& shared() { return shared_memory<Shared>(); }
+
+template <class T>
+DEVICE T& consumer_scratch() {
+  return *reinterpret_cast<T*>(shared().scratch + SCRATCH_BYTES - sizeof(T));
+}
 
 // One thread's position in a ring.
 template <int DEPTH, int TILE_ROWS, int STRIDE>
@@ -50,10 +53,10 @@ struct Ring {
     advance();
   }
 
-  DEVICE void initialise(int producers) {
+  DEVICE void initialise(int producers, int consumer_warps) {
     for (int i = 0; i < DEPTH; ++i, advance()) {
       mbarrier_init(full(), producers);
-      mbarrier_init(empty(), CONSUMER_WARPS);
+      mbarrier_init(empty(), consumer_warps);
     }
   }
 };

@@ -55,7 +55,7 @@ class Consumer {
 
       scorer.apply(p, item, scores, tile, edge);
       const Rescale rescale = softmax.weigh(scores, scorer.to_log2());
-      to_operand<ValueType>(weights, scores);
+      to_operand(weights, scores);
       if constexpr (!SHARED_KV) await_tile(values());
       if (edge) clear_dead_values(item, tile, values());
       give([&] {
@@ -83,7 +83,6 @@ class Consumer {
         const Vector<float, 2> factors = exchange().rescale[thread()];
         rescale = {{factors.at[0], factors.at[1]}};
       });
-      if constexpr (!SHARED_KV) keys.release();
       add_values(rescale, step == steps.end - 1);
     }
     take([&] {
@@ -114,10 +113,7 @@ class Consumer {
     barrier_arrive(WEIGHTS_TAKEN, 256);
   }
 
-  DEVICE static Exchange& exchange() {
-    return *reinterpret_cast<Exchange*>(shared().scratch + SCRATCH_BYTES - sizeof(Exchange));
-  }
-
+  DEVICE static Exchange& exchange() { return consumer_scratch<Exchange>(); }
   DEVICE static int thread() { return threadIdx.x % 128; }
   DEVICE KeyRing& values() { return SHARED_KV ? keys : own_values; }
 
@@ -127,6 +123,6 @@ class Consumer {
   KeyRing keys = key_ring(), own_values = value_ring();
 
   Softmax softmax;
-  u32 weights[KEYS / 4];
+  u32 weights[WEIGHT_WORDS];
   float out[COLUMNS / 2];
 };

@@ -24,7 +24,7 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
     const int tile = tile_of(item.steps, step);
     const bool edge = is_edge(item.steps, tile);
     float scores[BANDS][KEYS / 2];
-    u32 weights[BANDS][KEYS / 4];
+    u32 weights[BANDS][WEIGHT_WORDS];
 
     const KeyTile keys = pipeline.next(true, tile);
     UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].prepare(p, item, tile);
@@ -33,7 +33,7 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
     UNROLL for (int band = 0; band < BANDS; ++band) {
       scorer[band].apply(p, item, scores[band], tile, edge);
       softmax[band].weigh(scores[band], scorer[band].to_log2()).apply(out[band]);
-      to_operand<ValueType>(weights[band], scores[band]);
+      to_operand(weights[band], scores[band]);
     }
     multiply_values(out, weights, values, first_column);
   }

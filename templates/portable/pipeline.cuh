@@ -22,21 +22,21 @@ class Pipeline {
   // Waits for the next tile, which is K or V of that tile index. It stays valid until the next call.
   DEVICE KeyTile next(bool is_keys, int tile) {
     const u32 landing = buffer(stage);
-    const KeyTile operand{QUANTISED ? shared_address(shared().tiles) + (is_keys ? 0 : KEY_BYTES) : landing};
+    const KeyTile operand{WIDENED ? shared_address(shared().tiles) + (is_keys ? 0 : KEY_BYTES) : landing};
     wait_for_copies<AHEAD - 1>();
-    if constexpr (QUANTISED && SHARED_KV) __syncthreads();
+    if constexpr (WIDENED && SHARED_KV) __syncthreads();
     prepare_tile(operand, landing, is_keys, tile);
     __syncthreads();
 
     const int previous = stage == 0 ? STAGES - 1 : stage - 1;
-    fetch(job_is_keys(AHEAD + !is_keys), QUANTISED ? stage : previous);
+    fetch(job_is_keys(AHEAD + !is_keys), WIDENED ? stage : previous);
     stage = stage + 1 == STAGES ? 0 : stage + 1;
     return operand;
   }
 
  private:
   // Tiles in flight. A staged tile frees its buffer as soon as it has been widened.
-  static constexpr int AHEAD = QUANTISED ? STAGES : STAGES - 1;
+  static constexpr int AHEAD = WIDENED ? STAGES : STAGES - 1;
 
   DEVICE static constexpr bool job_is_keys(int job) { return SHARED_KV || job % 2 == 0; }
   DEVICE static u32 buffer(int index) { return shared_address(shared().tiles) + OPERAND_BYTES + index * STAGE_BYTES; }

@@ -10,14 +10,17 @@ constexpr int BATCH = 8 / LANE_VECTORS;             // splits whose loads are in
 
 struct Row {
   Vector<float, 4> out[LANE_VECTORS] = {};
-  float lse = -INFINITE;  // in base 2
+  float shift = -3.402823466e38f;  // finite, so that parts which saw no key weigh 0
+  float sum = 0;
 };
 
 DEVICE int column_of(int vector) { return 128 * vector + 4 * (threadIdx.x % 32); }
 
 DEVICE Row read_partial(const Partials& partials, i64 at) {
   Row row;
-  row.lse = load(partials.lse + at);
+  const auto totals = load(reinterpret_cast<const Vector<float, 2>*>(partials.totals) + at);
+  row.shift = totals.at[0];
+  row.sum = totals.at[1];
   UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
     if (column_of(v) >= V_DIM) continue;
     row.out[v] = load(reinterpret_cast<const Vector<float, 4>*>(partials.out + at * V_DIM + column_of(v)));
@@ -27,39 +30,36 @@ DEVICE Row read_partial(const Partials& partials, i64 at) {
 
 DEVICE Row join(const Partials& partials, i64 first, int stride, int splits) {
   Row joined;
-  float top = -3.402823466e38f;  // finite, so that splits which saw no key weigh 0
-  float sum = 0;
   ROLLED for (int split = 0; split < splits; split += BATCH) {
     Row parts[BATCH];
     UNROLL for (int i = 0; i < BATCH; ++i) {
       if (split + i < splits) parts[i] = read_partial(partials, first + (split + i) * stride);
     }
     UNROLL for (int i = 0; i < BATCH; ++i) {
-      const float next = fmaxf(top, parts[i].lse);
-      const float keep = fast_exp2(top - next), weight = fast_exp2(parts[i].lse - next);
-      top = next;
-      sum = sum * keep + weight;
+      const float shift = fmaxf(joined.shift, parts[i].shift);
+      const float keep = fast_exp2(joined.shift - shift), weight = fast_exp2(parts[i].shift - shift);
+      joined.shift = shift;
+      joined.sum = joined.sum * keep + parts[i].sum * weight;
       UNROLL for (int e = 0; e < 4 * LANE_VECTORS; ++e) {
         float& x = joined.out[e / 4].at[e % 4];
         x = x * keep + parts[i].out[e / 4].at[e % 4] * weight;
       }
     }
   }
-  const float factor = sum > 0 ? fast_reciprocal(sum) : 0.0f;
-  UNROLL for (int e = 0; e < 4 * LANE_VECTORS; ++e) joined.out[e / 4].at[e % 4] *= factor;
-  joined.lse = top + fast_log2(sum);
   return joined;
 }
 
 DEVICE void write(const Outputs& outputs, int request, int token, int head, const Row& row) {
+  const float factor = row.sum > 0 ? fast_reciprocal(row.sum) : 0.0f;
   OutType* to = address<OutType>(outputs.out, request, token, head);
   UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
     const float* x = row.out[v].at;
-    const Vector<u32, 2> words{{pack<OutType>(x[0], x[1]), pack<OutType>(x[2], x[3])}};
+    const Vector<u32, 2> words{
+        {pack<OutType>(x[0] * factor, x[1] * factor), pack<OutType>(x[2] * factor, x[3] * factor)}};
     if (column_of(v) < V_DIM) store(reinterpret_cast<Vector<u32, 2>*>(to + column_of(v)), words);
   }
   if (outputs.lse.data && threadIdx.x % 32 == 0)
-    store(address<float>(outputs.lse, request, token, head), row.lse * LN_2);
+    store(address<float>(outputs.lse, request, token, head), (row.shift + fast_log2(row.sum)) * LN_2);
 }
 
 DEVICE void join_splits(const Outputs& outputs, const WorkItem* tiles, int count, u32 most_rows, int warp, int warps) {

@@ -1,19 +1,14 @@
 // Step 1: cut each request's query rows into tiles, and find the key tiles that each of them can see.
 #pragma once
-#include "attention/keys.cuh"
 #include "common/params.h"
-#include "common/request.cuh"
 #include "schedule/block.cuh"
+#include "schedule/positions.cuh"
 
 DEVICE int tile_rows(int list) { return list == DECODE_LIST ? DECODE_ROWS : PREFILL_ROWS; }
 DEVICE int in_key_tiles(int list, u32 key) { return list == DECODE_LIST ? key / DECODE_KEYS : key / PREFILL_KEYS; }
 DEVICE int key_tiles_to(int list, int end) {
   return in_key_tiles(list, max(end, 0) + (list == DECODE_LIST ? DECODE_KEYS : PREFILL_KEYS) - 1);
 }
-
-struct PositionRange {
-  int least, most;
-};
 
 struct RequestPlan {
   Request request;
@@ -29,27 +24,14 @@ struct RequestRound {
   int tile_sums[WARPS], step_sums[WARPS];
 };
 
-DEVICE bool has_own_positions(const BatchParams& batch) { return (WINDOW > 0 || CHUNK > 0) && batch.q_positions.data; }
-
 DEVICE RequestPlan plan_request(const ScheduleParams& p, int index) {
   RequestPlan plan{read_request(p.batch, index)};
   Request& request = plan.request;
   request.q_len = max(0, min(request.q_len, MAX_ROWS / HEADS));
   request.kv_len = max(0, min(request.kv_len, MAX_KV_LEN));
   plan.list = request.q_len * GROUP <= DECODE_REQUEST_ROWS || p.blocks[PREFILL_LIST] == 0 ? DECODE_LIST : PREFILL_LIST;
-  plan.positions = {causal_position(request, 0), request.kv_len - 1};
-  if (has_own_positions(p.batch)) {
-    plan.positions = {MAX_KV_LEN, -MAX_KV_LEN};
-    for (int token = 0; token < request.q_len; ++token) {
-      const int at = position(p.batch, request, token);
-      plan.positions = {min(plan.positions.least, at), max(plan.positions.most, at)};
-    }
-  }
+  plan.positions = position_range(p.batch, request);
   return plan;
-}
-
-DEVICE KeySpan live_keys(const RequestPlan& plan) {
-  return visible_keys(plan.request.kv_len, plan.positions.least, plan.positions.most, plan.request.kv_len - 1);
 }
 
 // Rows that see no key get one step all the same, in which everything is masked.
@@ -65,7 +47,7 @@ DEVICE void set_steps(WorkItem& tile, int list, const KeySpan& any) {
 
 DEVICE WorkItem make_tile(const BatchParams& batch, const RequestPlan& plan, int index) {
   const Request& request = plan.request;
-  WorkItem tile{request, live_keys(plan)};
+  WorkItem tile{request, live_keys(plan.request, plan.positions)};
   tile.first_row = index * tile_rows(plan.list);
   tile.rows = min(tile_rows(plan.list), request.q_len * GROUP - tile.first_row);
 
@@ -101,7 +83,7 @@ DEVICE TileCount list_tiles(const ScheduleParams& p, int requests, RequestRound&
     const int index = first + threadIdx.x;
     RequestPlan plan = index < requests ? plan_request(p, index) : RequestPlan{};
     const int own_tiles = min(ceil_div(plan.request.q_len * GROUP, tile_rows(plan.list)), p.max_tiles);
-    const KeySpan live = live_keys(plan);
+    const KeySpan live = live_keys(plan.request, plan.positions);
     const bool is_prefill = plan.list == PREFILL_LIST && own_tiles > 0;
     const Prefix tiles = block_prefix(own_tiles, round.tile_sums);
     const Prefix steps =

@@ -18,7 +18,8 @@ constexpr int bad_input = 2;
 constexpr const char* file_help = "A spec, a Hugging Face config.json or its folder, or - for standard input";
 constexpr const char* arch_help = "sm_80, sm_86, sm_89, sm_90a, sm_100 or sm_120 (default: this GPU's, else sm_90a)";
 constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN, or several with commas, as in 1x512x512,32x1x4096";
-constexpr const char* operation_help = "attention (default), merge, append, mla_append, mla_gather or mla_expand";
+constexpr const char* operation_help =
+    "attention (default), merge, append, mla_append, mla_gather, mla_expand or check";
 
 /// An empty value would be taken for a flag that was left out.
 CLI::Option* add_text(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {

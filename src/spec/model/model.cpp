@@ -180,10 +180,10 @@ std::vector<ModelPart> Model::parts(std::optional<int> index) const {
   for (int i = 0; i < layers(); ++i) {
     if (!has_attention(i) || i != index.value_or(i)) continue;
     if (latent()) {
-      add(layer(i), {attention, mla_expand, merge});
-      add(absorbed(i), {attention, mla_append, mla_gather, merge});
+      add(layer(i), {attention, check, mla_expand, merge});
+      add(absorbed(i), {attention, check, mla_append, mla_gather, merge});
     } else {
-      add(layer(i), {attention, append, merge});
+      add(layer(i), {attention, check, append, merge});
     }
   }
   if (parts.empty()) layer(index.value_or(0));  // Says why.

@@ -1,0 +1,81 @@
+// The opt-in check of what only the device can read: offsets, lengths and page ids.
+#include <memory>
+#include <string>
+
+#include "attnjit/dispatch.h"
+#include "runtime/attention_args.h"
+#include "runtime/program.h"
+#include "support/fail.h"
+
+namespace attnjit {
+namespace detail {
+
+#include "common/check.h"
+
+}  // namespace detail
+
+namespace {
+
+using namespace detail;
+
+CheckParams check_params(const Spec& spec, const Batch& batch, const AttentionArgs& args) {
+  const AttentionParams attention = attention_params(spec, batch, args);
+  const auto size = [](const Tensor& tensor, int dim) { return tensor ? static_cast<int>(tensor.shape[dim]) : 0; };
+  return {.batch = attention.batch,
+          .mask_indptr = attention.mask_indptr,
+          .mask_bytes = size(args.mask_bits, 0),
+          .tokens = size(args.q, args.q.rank - 3),
+          .table_entries = batch.page_table ? size(batch.page_table, 1) : size(batch.page_indices, 0),
+          .k_outer = size(args.k, 0),
+          .v_outer = size(args.v ? args.v : args.k, 0),
+          .kv_rows = size(args.k, args.k.rank - 3),
+          .fault = nullptr};
+}
+
+std::string subject(const Fault& fault, const Batch& batch) {
+  const char* table = batch.page_table ? "page_table" : "page_indices";
+  const char* offsets = batch.page_indptr ? "page_indptr" : "kv_indptr";
+  switch (fault.kind) {
+    case FaultKind::q_start:
+      return "its offset in q_indptr";
+    case FaultKind::q_len:
+      return batch.q_lens ? "its length in q_lens" : "its length by q_indptr";
+    case FaultKind::kv_start:
+      return fmt::format("its offset in {}", offsets);
+    case FaultKind::kv_len:
+      return batch.kv_lens ? "its length in kv_lens" : fmt::format("its length by {}", offsets);
+    case FaultKind::last_page_len:
+      return "its last_page_len";
+    case FaultKind::cache_row:
+      return "its row of the cache";
+    case FaultKind::page:
+      return fmt::format("its page {} in {}", fault.entry, table);
+    case FaultKind::v_page:
+      return fmt::format("its page {} in v_page_table", fault.entry);
+    case FaultKind::mask_start:
+      return "its offset in mask_indptr";
+    default:
+      return "its count of bytes by mask_indptr";
+  }
+}
+
+}  // namespace
+
+void Dispatch::check(const Batch& batch, const AttentionArgs& args, Stream stream) const {
+  program_->require(Operation::check);
+  CheckParams params = check_params(spec(), batch, args);
+  Device& device = *program_->device;
+  const auto release = [&](void* data) { device.release(data); };
+  const std::unique_ptr<void, decltype(release)> result(device.allocate(sizeof(Fault)), release);
+  params.fault = static_cast<Fault*>(result.get());
+  program_->launch(program_->kernels.front(), 1, params, Order::serial, stream);
+
+  Fault fault{};
+  device.download(&fault, result.get(), sizeof fault, stream);
+  if (fault.kind == FaultKind::none) return;
+  if (fault.kind == FaultKind::live_requests) refuse("live_requests is {}; accepted: 0 to {}", fault.value, fault.most);
+  refuse("request {}: {} is {}; accepted: {} to {}", fault.request, subject(fault, batch), fault.value, fault.least,
+         fault.most);
+}
+
+}  // namespace attnjit

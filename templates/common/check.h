@@ -1,0 +1,38 @@
+// The argument and the result of the `check` kernel. Host and kernel compile this same file.
+#pragma once
+#include "common/batch.h"
+
+enum class FaultKind : int {
+  none,
+  live_requests,
+  q_start,
+  q_len,
+  kv_start,
+  kv_len,
+  last_page_len,
+  cache_row,
+  page,
+  v_page,
+  mask_start,
+  mask_bytes
+};
+
+// A value that lies outside `least` to `most`.
+struct Fault {
+  FaultKind kind;
+  int request;
+  int entry;  // of the request's page table
+  long long value, least, most;
+};
+
+struct CheckParams {
+  BatchParams batch;
+  const int* mask_indptr;
+  int mask_bytes;
+  int tokens;         // rows of q, for each request if it is padded
+  int table_entries;  // of one row of a block table, or of a whole CSR table
+  int k_outer;        // pages, or rows of a linear cache
+  int v_outer;
+  int kv_rows;  // of contiguous KV, or of one row of a linear cache
+  Fault* fault;
+};
