@@ -51,6 +51,10 @@ class ATTNJIT_API Dispatch {
   /// Once per step: queues the kernel that turns the batch's lengths into a work list.
   Schedule schedule(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
                     Stream stream = nullptr) const;
+  /// What `schedule` returned for these same arguments, for a caller that could not keep it. Launches nothing.
+  Schedule resume(const Batch& batch, const Capacity& capacity, const Workspace& workspace) const {
+    return {program_, batch, capacity, workspace};
+  }
   /// Once per layer. Runs that share a workspace must be ordered on one stream.
   void run(const Schedule& step, const AttentionArgs& args, Stream stream = nullptr) const;
 

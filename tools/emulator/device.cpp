@@ -114,6 +114,15 @@ class EmulatedDevice final : public detail::Device {
 
   void synchronize(Stream) override {}
 
+  std::shared_ptr<const void> lend(const void* data, std::size_t bytes) {
+    const std::scoped_lock lock(machine_->mutex);
+    machine_->memory.lend(data, bytes);
+    return {data, [machine = machine_, bytes](const void* lent) {
+              const std::scoped_lock relock(machine->mutex);
+              machine->memory.take_back(lent, bytes);
+            }};
+  }
+
  private:
   template <class T>
   T* checked(const char* action, T* pointer, std::size_t bytes) const {
@@ -134,6 +143,10 @@ class EmulatedDevice final : public detail::Device {
 std::shared_ptr<detail::Device> make_device(const Options& options) {
   if (options.sms < 1 || options.sms > 1024) detail::refuse("sms is {}; it must be from 1 to 1024", options.sms);
   return std::make_shared<EmulatedDevice>(options);
+}
+
+std::shared_ptr<const void> lend(detail::Device& device, const void* data, std::size_t bytes) {
+  return dynamic_cast<EmulatedDevice&>(device).lend(data, bytes);
 }
 
 }  // namespace attnjit::emulator

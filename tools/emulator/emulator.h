@@ -19,4 +19,7 @@ struct Options {
 /// A launch runs to its end in the calling thread. A fault is thrown from there, as `ErrorCode::device_failed`.
 std::shared_ptr<detail::Device> make_device(const Options& options = {});
 
+/// Lets the kernels of an emulated device use the caller's own memory too, for as long as the result lives.
+std::shared_ptr<const void> lend(detail::Device& device, const void* data, std::size_t bytes);
+
 }  // namespace attnjit::emulator

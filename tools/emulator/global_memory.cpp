@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/fail.h"
@@ -37,6 +38,23 @@ void GlobalMemory::release(void* data) noexcept {
   munmap(static_cast<char*>(data) - margin, found->second + 2 * margin);
   sizes_.erase(found);
   recent_ = {};
+}
+
+void GlobalMemory::lend(const void* data, std::size_t bytes) {
+  loans_.push_back({reinterpret_cast<std::uintptr_t>(data), bytes});
+}
+
+void GlobalMemory::take_back(const void* data, std::size_t bytes) noexcept {
+  const auto found = std::ranges::find(loans_, Range{reinterpret_cast<std::uintptr_t>(data), bytes});
+  if (found != loans_.end()) loans_.erase(found);
+  recent_ = {};
+}
+
+GlobalMemory::Range GlobalMemory::holder(std::uintptr_t address, std::size_t bytes) const {
+  for (const Range& loan : loans_) {
+    if (loan.contains(address, bytes)) return loan;
+  }
+  return nearest(address);
 }
 
 GlobalMemory::Range GlobalMemory::nearest(std::uintptr_t address) const {
