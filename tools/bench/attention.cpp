@@ -197,9 +197,11 @@ Workload attention_workload(std::string name, const Spec& spec, const std::vecto
   }
   return {.name = std::move(name),
           .spec = spec.resolved(),
-          .set_up = [spec, requests, twins](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
-            return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), twins);
-          }};
+          .set_up =
+              [spec, requests, twins](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
+                return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), twins);
+              },
+          .requests = lengths_of(requests)};
 }
 
 }  // namespace attnjit::bench

@@ -8,6 +8,8 @@
 namespace attnjit::bench {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 constexpr const char* columns = "{:<24}{:>12}{:>9}{:>8}{:>9}";
 
 std::optional<double> rate(const Measurement& row, double amount, double per_microsecond) {
@@ -40,7 +42,6 @@ std::string table_row(const Measurement& row) {
 }
 
 std::string json_report(const detail::DeviceInfo& device, Arch arch, const std::vector<Measurement>& rows) {
-  using Json = nlohmann::ordered_json;
   const auto number = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
   const auto text = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
   Json results = Json::array();
@@ -57,6 +58,19 @@ std::string json_report(const detail::DeviceInfo& device, Arch arch, const std::
   }
   const Json report{{"device", device.name}, {"sms", device.sms}, {"arch", name(arch)}, {"results", results}};
   return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string json_listing(const std::vector<Workload>& workloads) {
+  Json listing = Json::array();
+  for (const Workload& workload : workloads) {
+    Json requests = Json::array();
+    for (const reference::Lengths& lengths : workload.requests) requests.push_back({lengths.q_len, lengths.kv_len});
+    listing.push_back({{"name", workload.name},
+                       {"operation", name(workload.operation)},
+                       {"spec", Json::parse(workload.spec.to_json())},
+                       {"requests", requests}});
+  }
+  return listing.dump() + "\n";
 }
 
 }  // namespace attnjit::bench

@@ -10,6 +10,7 @@
 #include "attnjit/dispatch.h"
 #include "bench/device_data.h"
 #include "reference/compare.h"
+#include "reference/generate.h"
 
 namespace attnjit::bench {
 
@@ -41,6 +42,7 @@ struct Workload {
   Spec spec;
   Operation operation = Operation::attention;
   std::function<std::unique_ptr<Trial>(const std::shared_ptr<detail::Device>& device, DeviceData& data)> set_up;
+  std::vector<reference::Lengths> requests{};  ///< For listings.
 };
 
 std::vector<Workload> builtin_workloads();

@@ -71,6 +71,10 @@ int run_bench(const BenchOptions& options) {
   if (chosen.workloads.empty() && !options.tunings.empty()) {
     refuse("--tune was given, but REGEX matches only overheads, which use the planner's own choices");
   }
+  if (options.list && options.json) {
+    fmt::print("{}", bench::json_listing(chosen.workloads));
+    return 0;
+  }
   if (options.list) {
     for (const bench::Workload& workload : chosen.workloads) fmt::print("{}\n", workload.name);
     for (const std::string& name : chosen.overheads) fmt::print("{}\n", name);

@@ -174,8 +174,8 @@ class Grammar {
     add_list(app, "--tune", options.tunings, "One more candidate, as in prefill.STAGES=2,decode.STAGES=4")
         ->type_name("NAME=VALUE,...");
     app.add_option("--rounds", options.rounds, "Replays of each graph (default: 7)")->check(CLI::Range(1, 1000));
-    CLI::Option* json = app.add_flag("--json", options.json, "JSON on stdout, and the table on stderr");
-    app.add_flag("--list", options.list, "Only print the names, which needs no GPU")->excludes(json);
+    app.add_flag("--json", options.json, "JSON on stdout, and the table on stderr");
+    app.add_flag("--list", options.list, "Only list the workloads, which needs no GPU");
     add_planner_flags(app, options.planner);
   }
 

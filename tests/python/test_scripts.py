@@ -1,0 +1,59 @@
+"""The examples, and all of the race script but its clock."""
+
+import importlib
+import os
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import attnjit
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.usefixtures("device")
+def test_engine_example(capsys: pytest.CaptureFixture[str]) -> None:
+    runpy.run_path(str(ROOT / "examples/python/engine_step.py"), run_name="__main__")
+    assert "42 and 26 tokens" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("device")
+@pytest.mark.parametrize("example", ["shard_heads.py", "shard_keys.py"])
+def test_sharding_example_on_two_processes(example: str) -> None:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo", "WORLD_SIZE": "2"}
+    command = [sys.executable, str(ROOT / "examples/python" / example)]
+    ranks = [
+        subprocess.Popen(command, env={**os.environ, **group, "RANK": rank}, stdout=subprocess.PIPE, text=True)
+        for rank in "01"
+    ]
+    try:
+        for rank in ranks:
+            assert "match attention on one device" in rank.communicate(timeout=300)[0]
+            assert rank.returncode == 0
+    finally:
+        for rank in ranks:
+            rank.kill()
+
+
+def test_the_race_checks_results_and_draws(device: str, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    pytest.importorskip("matplotlib")
+    monkeypatch.syspath_prepend(ROOT / "tools/bench")
+    race = importlib.import_module("race")
+    options = {"mask": {"window": 9}, "softcap": 3, "sinks": True, "position_encoding": "alibi"}
+    spec = attnjit.Spec(heads=4, kv_heads=2, head_dim=64, page_size=16, **options)
+    inputs = race.Inputs(race.Workload("small", "attention", spec.to_dict(), [[20, 20], [1, 37]]), device)
+    out = race.race_peers.ours(inputs)()
+    assert inputs.error(out) < race.TOLERANCE < inputs.error(1.05 * out)
+    assert inputs.flops() == 4 * 4 * 64 * (45 + 11 * 9 + 9)
+
+    row = race.Row("small", 10**11, 10**6, {"attnjit": 200, "cudnn": 300, "flash2": 250}, {"flex": "wrong"})
+    assert race.table_line(row, ["attnjit", "flex"]) == "| small | 200.0 | failed | 500 TFLOP/s | 1.25 |"
+    race.draw_chart([row], "card", tmp_path / "race.svg")
+    assert "1.25 (flash2)" in (tmp_path / "race.svg").read_text()

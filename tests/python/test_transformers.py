@@ -1,0 +1,151 @@
+import copy
+import os
+from typing import Any
+
+import pytest
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+import attnjit.transformers  # noqa: E402
+
+SIZES = {
+    "vocab_size": 256,
+    "hidden_size": 128,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "pad_token_id": 0,
+    "eos_token_id": None,
+    "initializer_range": 0.08,  # Large enough that attention is far from uniform.
+}
+FAMILIES: dict[str, dict[str, Any]] = {
+    "llama": {},
+    "qwen3": {},
+    "gemma2": {"sliding_window": 16, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 48},
+    "mistral": {"sliding_window": 16},
+    # Every expert is used, since a near tie between two would swamp all other errors.
+    "gpt_oss": {"sliding_window": 16, "num_local_experts": 2, "num_experts_per_tok": 2},
+}
+PROMPT = 24
+
+
+def build(family: str, device: str) -> dict[str, Any]:
+    """The same weights with fp32 eager attention, bf16 eager attention and attnjit."""
+    config = transformers.AutoConfig.for_model(family, **SIZES, **FAMILIES[family])
+    models = {}
+    for name, implementation in (("exact", "eager"), ("eager", "eager"), ("attnjit", "attnjit")):
+        torch.manual_seed(0)
+        model = transformers.AutoModelForCausalLM.from_config(
+            copy.deepcopy(config), attn_implementation=implementation, experts_implementation="eager"
+        )
+        for parameter_name, parameter in model.named_parameters():
+            if parameter_name.endswith("sinks"):
+                parameter.data.uniform_(0, 4)
+            parameter.data = parameter.data.bfloat16().to(torch.float32 if name == "exact" else torch.bfloat16)
+        models[name] = model.to(device).eval()
+    return models
+
+
+def padded_batch(device: str, length: int) -> tuple[Any, Any]:
+    mask = torch.arange(length, device=device) >= torch.tensor([[0], [7], [PROMPT - 1]], device=device)
+    return torch.randint(1, 256, (3, length), device=device) * mask, mask.long()
+
+
+def assert_as_close_as_eager(logits: dict[str, Any]) -> None:
+    eager, ours = (float((logits[name].float() - logits["exact"]).norm()) for name in ("eager", "attnjit"))
+    print(f"attnjit's error is {ours / eager:.2f} of bf16 eager's")
+    assert eager < 0.1 * float(logits["exact"].norm())
+    assert ours <= 2 * eager
+
+
+@torch.no_grad()
+def stepwise_logits(model: Any, tokens: Any, mask: Any, cache: Any = None) -> Any:
+    """Of the real tokens, from a prefill and then one step for each further token."""
+    positions, steps = (mask.cumsum(1) - 1).clamp(min=0), []
+    for begin, end in ((0, PROMPT), *((at, at + 1) for at in range(PROMPT, tokens.shape[1]))):
+        result = model(tokens[:, begin:end], mask[:, :end], positions[:, begin:end], past_key_values=cache)
+        cache = result.past_key_values
+        steps.append(result.logits)
+    return torch.cat(steps, dim=1)[mask.bool()]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_left_padded_prefill_and_32_decode_steps(device: str, family: str) -> None:
+    tokens, mask = padded_batch(device, PROMPT + 32)
+    assert_as_close_as_eager({name: stepwise_logits(m, tokens, mask) for name, m in build(family, device).items()})
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_static_cache(device: str, family: str) -> None:
+    tokens, mask = padded_batch(device, PROMPT + 4)
+    assert_as_close_as_eager(
+        {
+            name: stepwise_logits(model, tokens, mask, transformers.StaticCache(model.config, max_cache_len=40))
+            for name, model in build(family, device).items()
+        }
+    )
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_generate(device: str, cache: str) -> None:
+    models, (tokens, mask) = build("llama", device), padded_batch(device, PROMPT)
+    options = {"output_logits": True, "return_dict_in_generate": True, "disable_compile": True}
+    result = models["attnjit"].generate(
+        tokens, attention_mask=mask, max_new_tokens=4, cache_implementation=cache, **options
+    )
+    mask = torch.nn.functional.pad(mask, (0, 3), value=1)
+    with torch.no_grad():
+        inputs = (result.sequences[:, :-1], mask, (mask.cumsum(1) - 1).clamp(min=0))
+        logits = {name: models[name](*inputs).logits[:, -4:] for name in ("exact", "eager")}
+    assert_as_close_as_eager({**logits, "attnjit": torch.stack(result.logits, dim=1)})
+
+
+@torch.no_grad()
+def test_unpadded_and_packed_sequences(device: str) -> None:
+    models, tokens = build("llama", device), torch.randint(1, 256, (2, 21), device=device)
+    assert_as_close_as_eager({name: model(tokens).logits for name, model in models.items()})
+    packed = {"position_ids": (torch.arange(21, device=device) % 9).expand(2, -1), "use_cache": False}
+    assert_as_close_as_eager({name: model(tokens, **packed).logits for name, model in models.items()})
+
+
+@torch.no_grad()
+def test_a_model_compiles_into_one_graph(device: str) -> None:
+    model, (tokens, mask) = build("mistral", device)["attnjit"], padded_batch(device, PROMPT)
+    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    assert torch.equal(compiled(tokens, mask, use_cache=False).logits, model(tokens, mask, use_cache=False).logits)
+
+
+def test_refusals(device: str) -> None:
+    model, tokens = build("llama", device)["attnjit"], torch.ones(1, 5, dtype=torch.long, device=device)
+    logits = model(tokens).logits
+    with pytest.raises(attnjit.UnsupportedError, match="no gradients"):
+        logits.sum().backward()
+    with pytest.raises(attnjit.UnsupportedError, match="output_attentions"):
+        model(tokens, output_attentions=True)
+    with pytest.raises(attnjit.UnsupportedError, match=r"attention_mask is torch\.float32"):
+        model(tokens, torch.zeros(1, 1, 5, 5, device=device))
+    model.model.layers[0].self_attn.attention_dropout = 0.1
+    with pytest.raises(attnjit.UnsupportedError, match=r"dropout is 0\.1"):
+        model.train()(tokens)
+    with pytest.raises(attnjit.UnsupportedError, match="float32"):
+        model.eval().float()(tokens)
+
+
+@pytest.mark.skipif("ATTNJIT_TEST_MODEL" not in os.environ, reason="ATTNJIT_TEST_MODEL names no pretrained model")
+def test_a_pretrained_model_writes_the_same_text(device: str) -> None:
+    name = os.environ["ATTNJIT_TEST_MODEL"]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    prompts = tokenizer(["The capital of France is", "One, two, three, four, five,"], return_tensors="pt", padding=True)
+    texts = []
+    for implementation in ("eager", "attnjit"):
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.float16, attn_implementation=implementation
+        )
+        tokens = model.to(device).generate(**prompts.to(device), max_new_tokens=24, do_sample=False)
+        texts.append(tokenizer.batch_decode(tokens, skip_special_tokens=True))
+    print(texts[1])
+    assert texts[0] == texts[1]

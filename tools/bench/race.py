@@ -1,0 +1,164 @@
+"""Races attnjit against other attention libraries in one process, and writes a table and a chart.
+
+    python tools/bench/race.py [REGEX] [--peers cudnn,flash2] [--output FOLDER]
+
+The workloads and the method are those of `attnjit bench`. Every result is checked against float64.
+"""
+
+import argparse
+import dataclasses
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import race_peers
+import torch
+from race_inputs import Inputs, Workload
+
+TOLERANCE = 1.2e-2
+ROUNDS = 7
+IDLE_CYCLES = 40_000_000
+
+
+@dataclasses.dataclass
+class Row:
+    name: str
+    flops: int
+    bytes: int
+    microseconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    faults: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def rate(self, peer: str) -> str:
+        """In the unit of whichever limits an H100: arithmetic or memory."""
+        time = self.microseconds[peer]
+        if self.flops / 700e6 > self.bytes / 3e6:
+            return f"{self.flops / time / 1e6:.0f} TFLOP/s"
+        return f"{self.bytes / time / 1e3:.0f} GB/s"
+
+    def best_peer(self) -> tuple[str, float] | None:
+        """The fastest other library, and attnjit's speed relative to it."""
+        others = [(time, peer) for peer, time in self.microseconds.items() if peer != "attnjit"]
+        if not others or "attnjit" not in self.microseconds:
+            return None
+        time, peer = min(others)
+        return peer, time / self.microseconds["attnjit"]
+
+
+def list_workloads(command: str, pattern: str) -> list[Workload]:
+    listing = subprocess.run([command, "bench", "--list", "--json", "--", pattern], stdout=subprocess.PIPE, check=True)
+    return [workload for entry in json.loads(listing.stdout) if (workload := Workload(**entry)).comparable]
+
+
+def capture(calls: list[race_peers.Call], repeats: int) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for index in range(repeats):
+            calls[index % len(calls)]()
+    return graph
+
+
+def replay_microseconds(graph: torch.cuda.CUDAGraph) -> float:
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(IDLE_CYCLES)
+    start.record()
+    graph.replay()
+    stop.record()
+    stop.synchronize()
+    return float(1000 * start.elapsed_time(stop))
+
+
+def race(workload: Workload, peers: dict[str, race_peers.Peer]) -> Row:
+    torch.compiler.reset()
+    first = Inputs(workload, "cuda")
+    row = Row(workload.name, first.flops(), first.bytes())
+    sets = [first, *(Inputs(workload, "cuda") for _ in range(min(8, 250_000_000 // row.bytes)))]
+    repeats = len(sets) * max(1, round(3000 / max(row.flops / 700e6, row.bytes / 3e6) / len(sets)))
+
+    graphs, in_use = {}, []
+    for name, peer in peers.items():
+        try:
+            calls = [call for inputs in sets if (call := peer(inputs))]
+            if not calls:
+                continue
+            outs = [call() for call in calls]  # Each call compiles what it needs before the capture.
+            if (error := first.error(outs[0])) > TOLERANCE:
+                row.faults[name] = f"wrong, with relative error {error:.2g}"
+                continue
+            graphs[name] = capture(calls, repeats)
+            in_use.append(calls)
+        except Exception as problem:  # Each library fails in its own way, and the others can still run.
+            row.faults[name] = f"{type(problem).__name__}: {str(problem)[:200]}"
+
+    rounds = [{name: replay_microseconds(graph) for name, graph in graphs.items()} for _ in range(ROUNDS)]
+    row.microseconds = {name: statistics.median(times[name] for times in rounds) / repeats for name in graphs}
+    return row
+
+
+def table_header(peers: list[str]) -> str:
+    columns = ["workload", *(f"{peer} µs" for peer in peers), "attnjit's rate", "against the best peer"]
+    return f"| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}"
+
+
+def table_line(row: Row, peers: list[str]) -> str:
+    cells = [
+        f"{row.microseconds[peer]:.1f}" if peer in row.microseconds else "failed" if peer in row.faults else "-"
+        for peer in peers
+    ]
+    cells.append(row.rate("attnjit") if "attnjit" in row.microseconds else "-")
+    cells.append(f"{best[1]:.2f}" if (best := row.best_peer()) else "-")
+    return f"| {row.name} | {' | '.join(cells)} |"
+
+
+def draw_chart(rows: list[Row], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    bars = [(row.name, *best) for row in reversed(rows) if (best := row.best_peer())]
+    figure = Figure(figsize=(7.5, 1.2 + 0.24 * len(bars)), layout="constrained")
+    axes = figure.subplots()
+    drawn = axes.barh([bar[0] for bar in bars], [bar[2] for bar in bars], color="#3b6ea5")
+    axes.bar_label(drawn, [f"{speed:.2f} ({peer})" for _, peer, speed in bars], padding=3, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.margins(x=0.18, y=0.01)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set(title=title, xlabel="attnjit's speed, with the fastest peer as 1")
+    figure.savefig(path)
+
+
+def main() -> int:
+    available = race_peers.installed()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("pattern", nargs="?", default="", metavar="REGEX", help="only the workloads that it matches")
+    parser.add_argument("--peers", default=",".join(available), help="with commas (default: %(default)s)")
+    parser.add_argument("--output", type=Path, help="a folder for race.md, race.json and race.svg")
+    parser.add_argument("--attnjit", default=shutil.which("attnjit") or "build/attnjit", help="the command line")
+    args = parser.parse_args()
+    names = list(dict.fromkeys(["attnjit", *args.peers.split(",")]))
+    if unknown := set(names) - set(available):
+        parser.error(f"--peers has {', '.join(sorted(unknown))}; installed are {', '.join(available)}")
+    if not torch.cuda.is_available():
+        parser.error("there is no GPU")
+
+    rows = []
+    print(table_header(names))
+    with torch.no_grad():
+        for workload in list_workloads(args.attnjit, args.pattern):
+            rows.append(race(workload, {name: available[name] for name in names}))
+            print(table_line(rows[-1], names), flush=True)
+            for peer, fault in rows[-1].faults.items():
+                print(f"{workload.name}, {peer}: {fault}", file=sys.stderr)
+
+    if args.output:
+        title = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
+        lines = [title, "", table_header(names), *(table_line(row, names) for row in rows), ""]
+        args.output.mkdir(parents=True, exist_ok=True)
+        (args.output / "race.md").write_text("\n".join(lines), encoding="utf-8")
+        (args.output / "race.json").write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
+        draw_chart(rows, title, args.output / "race.svg")
+    return int(any("attnjit" in row.faults for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

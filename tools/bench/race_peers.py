@@ -1,0 +1,142 @@
+"""The contestants of race.py. Each returns a call that gives `out`, or None if it cannot run the workload."""
+
+import functools
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from race_inputs import Inputs
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import flex_attention as flex
+
+import attnjit
+
+Call = Callable[[], torch.Tensor]
+Peer = Callable[[Inputs], Call | None]
+
+
+@functools.cache
+def _kernels(spec: attnjit.Spec, device: str) -> attnjit.Dispatch:
+    return attnjit.Planner(device).load(spec)
+
+
+def ours(x: Inputs) -> Call:
+    attention = _kernels(attnjit.Spec(x.spec), "cuda" if x.q.is_cuda else "emulator")
+    batch = attnjit.Batch(q_indptr=x.q_indptr)
+    batch.update(
+        {"page_table": x.page_table, "kv_lens": x.ints(x.kv_lens)} if x.page_size else {"kv_indptr": x.kv_indptr}
+    )
+    capacity = attnjit.Capacity(len(x.q_lens), len(x.q), max_q_len=max(x.q_lens))
+    step = attention.schedule(batch, capacity, x.q.new_empty(attention.workspace_bytes(capacity), dtype=torch.uint8))
+    k, v = (x.k_pages, x.v_pages) if x.page_size else (x.k, x.v)
+    out = torch.empty_like(x.q)
+
+    def call() -> torch.Tensor:
+        attention.run(step, q=x.q, k=k, v=v, out=out, sinks=x.sinks, alibi_slopes=x.slopes)
+        return out
+
+    return call
+
+
+def _changes_logits(x: Inputs) -> bool:
+    return x.sinks is not None or x.slopes is not None
+
+
+def cudnn(x: Inputs) -> Call | None:
+    """Contiguous keys. Its causal mask starts at the first key, so it takes only whole prompts and single tokens."""
+    if not x.uniform or x.q_lens[0] not in (1, x.kv_lens[0]) or x.window or x.softcap or _changes_logits(x):
+        return None
+    q, k, v = (t.transpose(1, 2) for t in x.batched())
+    causal = x.causal and x.q_lens[0] > 1
+
+    def call() -> torch.Tensor:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
+        return out.transpose(1, 2)
+
+    return call
+
+
+def flash2(x: Inputs) -> Call | None:
+    """The FlashAttention-2 inside PyTorch, on contiguous keys."""
+    if x.softcap or _changes_logits(x):
+        return None
+    tensors = (*x.batched(), None, None) if x.uniform else (x.q, x.k, x.v, x.q_indptr, x.kv_indptr)
+    arguments = (*tensors, max(x.q_lens), max(x.kv_lens), 0.0, x.causal, False)
+    window = {"window_size_left": x.window - 1, "window_size_right": 0} if x.window else {}
+    return lambda: torch.ops.aten._flash_attention_forward(*arguments, **window)[0]
+
+
+def flex_attention(x: Inputs) -> Call | None:
+    """Contiguous keys of equal lengths. Sinks rescale the result by its log-sum-exp."""
+    if not x.uniform:
+        return None
+    q, k, v = (t.transpose(1, 2) for t in x.batched())
+    shift, window, softcap, slopes, sinks = x.kv_lens[0] - x.q_lens[0], x.window, x.softcap, x.slopes, x.sinks
+
+    def visible(request: Any, head: Any, i: Any, j: Any) -> Any:
+        return (j <= i + shift) & (j > i + shift - window) if window else j <= i + shift
+
+    def score_mod(score: Any, request: Any, head: Any, i: Any, j: Any) -> Any:
+        score = softcap * torch.tanh(score / softcap) if softcap else score
+        return score if slopes is None else score - slopes[head] * (i + shift - j)
+
+    masked = x.causal and (x.q_lens[0] > 1 or window)
+    blocks = flex.create_block_mask(visible, None, None, q.shape[2], k.shape[2], device=q.device) if masked else None
+
+    def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        if sinks is None:
+            return flex.flex_attention(q, k, v, score_mod, blocks, enable_gqa=True)
+        out, aux = flex.flex_attention(
+            q, k, v, score_mod, blocks, enable_gqa=True, return_aux=flex.AuxRequest(lse=True)
+        )
+        return (out * torch.sigmoid(aux.lse - sinks[:, None])[..., None]).to(q.dtype)
+
+    compiled = torch.compile(attend, dynamic=False, fullgraph=True)
+    return lambda: compiled(q, k, v).transpose(1, 2)
+
+
+def flash3(x: Inputs) -> Call | None:
+    import flash_attn_interface as fa3
+
+    if _changes_logits(x):
+        return None
+    options = {
+        "causal": x.causal,
+        "window_size": (x.window - 1, 0) if x.window else (-1, -1),
+        "softcap": x.softcap or 0.0,
+    }
+    if not x.page_size:
+        lengths = (x.q_indptr, x.kv_indptr, max(x.q_lens), max(x.kv_lens))
+        return functools.partial(fa3.flash_attn_varlen_func, x.q, x.k, x.v, *lengths, **options)
+    options.update(cache_seqlens=x.ints(x.kv_lens), page_table=x.page_table, num_splits=0)
+    options.update(cu_seqlens_q=x.q_indptr, max_seqlen_q=max(x.q_lens))
+    return functools.partial(fa3.flash_attn_with_kvcache, x.q, x.k_pages, x.v_pages, **options)
+
+
+def flash_infer(x: Inputs) -> Call | None:
+    import flashinfer
+
+    if not x.page_size or _changes_logits(x):
+        return None
+    workspace = x.q.new_zeros(512 << 20, dtype=torch.uint8)
+    last_page_len = x.ints([(length - 1) % x.page_size + 1 for length in x.kv_lens])
+    layout = (x.offsets(x.page_counts), x.page_indices, last_page_len, x.heads, x.kv_heads, x.dim, x.page_size)
+    options = {"window_left": (x.window or 0) - 1, "logits_soft_cap": x.softcap, "q_data_type": torch.bfloat16}
+    if max(x.q_lens) == 1:
+        wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace, "NHD", use_tensor_cores=True)
+        wrapper.plan(*layout, **options)
+    else:
+        wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(workspace, "NHD")
+        wrapper.plan(x.q_indptr, *layout, causal=x.causal, **options)
+    return functools.partial(wrapper.run, x.q, (x.k_pages, x.v_pages))
+
+
+def installed() -> dict[str, Peer]:
+    peers: dict[str, Peer] = {"attnjit": ours, "cudnn": cudnn, "flash2": flash2, "flex": flex_attention}
+    if importlib.util.find_spec("flash_attn_interface"):
+        peers["flash3"] = flash3
+    if importlib.util.find_spec("flashinfer"):
+        peers["flashinfer"] = flash_infer
+    return peers

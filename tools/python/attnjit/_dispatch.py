@@ -1,0 +1,151 @@
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _core
+from ._arguments import AppendArgs, AttentionArgs, Batch, Capacity, MlaAppendArgs, MlaGatherArgs, MlaTokens, Tensor
+from ._errors import ArgumentError
+from ._spec import Spec
+from ._torch import is_tracing, refuse_gradients, stream_handle
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# A compiled torch graph can hold a number, but not an object.
+by_handle: weakref.WeakValueDictionary[int, Dispatch] = weakref.WeakValueDictionary()
+_handles = itertools.count()
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {f"{prefix}.{name}": tensor for name, tensor in (tensors or {}).items()}
+
+
+def flatten_parts(parts: Sequence[tuple[Tensor, Tensor]]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for index, (out, lse) in enumerate(parts):
+        flat.update({f"parts.{index}.out": out, f"parts.{index}.lse": lse})
+    return flat
+
+
+class Schedule:
+    """One step's work list. It keeps the batch and the workspace alive; leave both unchanged until the last `run`."""
+
+    def __init__(
+        self, handle: int, batch: Batch, capacity: Capacity, workspace: Tensor, native: _core.Step | None
+    ) -> None:
+        self.batch = batch
+        self.capacity = capacity
+        self.workspace = workspace
+        self._handle = handle
+        self._native = native  # None if torch.compile made it.
+
+
+class Dispatch:
+    """Loaded kernels, from `Planner.load`. Calls only check and launch, so a CUDA graph can capture them.
+
+    `stream` is a torch or CuPy stream or a raw handle. The default is torch's current stream, else the default stream.
+    """
+
+    def __init__(self, native: _core.Kernels, spec: Spec, operation: str, gpu: int | None) -> None:
+        self.spec = spec
+        self.operation = operation
+        self._native = native
+        self._gpu = gpu
+        self._handle = next(_handles)
+        by_handle[self._handle] = self
+
+    def workspace_bytes(self, capacity: Capacity) -> int:
+        """The size of the uint8 tensor that `schedule` needs. It takes no initial value."""
+        return self._native.workspace_bytes(capacity)
+
+    def schedule(self, batch: Batch, capacity: Capacity, workspace: Tensor, *, stream: Any = None) -> Schedule:
+        """Once per step: queues the kernel that turns the batch's lengths into a work list."""
+        native = None
+        if is_tracing():
+            self._trace("schedule", batch, {"workspace": workspace}, stream, capacity)
+        else:
+            native = self._native.schedule(batch, capacity, workspace, stream_handle(stream, self._gpu), True)
+        return Schedule(self._handle, batch.copy(), capacity, workspace, native)
+
+    def run(
+        self,
+        step: Schedule,
+        *,
+        tensors: Mapping[str, Tensor] | None = None,
+        zero_padding: bool = True,
+        stream: Any = None,
+        **args: Unpack[AttentionArgs],
+    ) -> None:
+        """Once per layer. `tensors` holds the arrays that the spec's hooks name."""
+        given: Mapping[str, Any] = {**args, **prefixed("tensors", tensors)} if tensors else args
+        refuse_gradients(given.items())
+        if is_tracing():
+            given = {**given, "workspace": step.workspace}
+            self._trace("run", step.batch, given, stream, (*step.capacity, step._handle, int(zero_padding)))
+            return
+        handle = stream_handle(stream, self._gpu)
+        if step._native is None:
+            step._native = find(step._handle)._native.schedule(step.batch, step.capacity, step.workspace, handle, False)
+        self._native.run(step._native, given, zero_padding, handle)
+
+    def merge(
+        self, parts: Sequence[tuple[Tensor, Tensor]], *, out: Tensor, lse: Tensor | None = None, stream: Any = None
+    ) -> None:
+        """Joins (out, lse) pairs that cover different keys."""
+        self._call("merge", None, {**flatten_parts(parts), "out": out, "lse": lse}, stream)
+
+    def append(self, batch: Batch, *, stream: Any = None, **args: Unpack[AppendArgs]) -> None:
+        """Writes the batch's new tokens to the cache. With `slots`, the batch may be empty."""
+        self._call("append", batch, args, stream)
+
+    def mla_append(self, batch: Batch, *, stream: Any = None, **args: Unpack[MlaAppendArgs]) -> None:
+        self._call("mla_append", batch, args, stream)
+
+    def mla_gather(self, batch: Batch, *, stream: Any = None, **args: Unpack[MlaGatherArgs]) -> None:
+        self._call("mla_gather", batch, args, stream)
+
+    def mla_expand(
+        self,
+        batch: Batch,
+        *,
+        k: Tensor,
+        v: Tensor,
+        cached: MlaTokens | None = None,
+        fresh: MlaTokens | None = None,
+        stream: Any = None,
+    ) -> None:
+        self._call(
+            "mla_expand", batch, {**prefixed("cached", cached), **prefixed("fresh", fresh), "k": k, "v": v}, stream
+        )
+
+    def _call(self, method: str, batch: Mapping[str, Any] | None, args: Mapping[str, Any], stream: Any) -> None:
+        refuse_gradients(args.items())
+        if is_tracing():
+            self._trace(method, batch or {}, args, stream, ())
+        else:
+            self._launch(method, batch or {}, args, stream_handle(stream, self._gpu))
+
+    def _launch(self, method: str, batch: Mapping[str, Any], args: Mapping[str, Any], stream: int) -> None:
+        if method == "merge":
+            self._native.merge(args, stream)
+        else:
+            getattr(self._native, method)(batch, args, stream)
+
+    def _trace(
+        self, method: str, batch: Mapping[str, Any], args: Mapping[str, Any], stream: Any, numbers: Sequence[int | None]
+    ) -> None:
+        from . import _operators
+
+        if stream is not None:
+            raise ArgumentError("stream was given under torch.compile, which chooses the stream itself")
+        _operators.trace_call(self._handle, method, batch, args, numbers)
+
+
+def find(handle: int) -> Dispatch:
+    dispatch = by_handle.get(handle)
+    if dispatch is None:
+        raise ArgumentError("a compiled graph uses a Dispatch that no longer exists; keep a reference to it")
+    return dispatch

@@ -1,0 +1,73 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
+
+from . import _core, _torch
+from ._arguments import Batch, Tensor
+from ._planner import open_site
+from ._spec import Spec
+
+
+class PagedCache:
+    """Hands out page ids and keeps the device tables. The caller owns K and V.
+
+    `storage` lists every layer's K, V and block scales; only copy on write needs it. `batch` keeps its addresses and
+    shapes for good. It holds torch tensors if torch is imported, and otherwise plain DLPack arrays.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        pages: int,
+        requests: int,
+        max_len: int,
+        padded: bool = False,
+        storage: Iterable[Tensor] = (),
+        device: Any = None,
+    ) -> None:
+        site = open_site(device)
+        self._gpu = site.gpu
+        self._native = _core.Pages(spec._native, site, pages, requests, max_len, padded, list(storage))
+        tables, torch = self._native.batch(), _torch.loaded()
+        if torch is not None and (site.gpu is None or torch.cuda.is_available()):
+            tables = {name: torch.from_dlpack(table) for name, table in tables.items()}
+        self.batch = cast(Batch, tables)
+
+    def admit(self, request: int, *, prefix: tuple[int, int] | None = None) -> None:
+        """Adds a request. With `prefix=(other, tokens)` it starts as the first tokens of another, on shared pages."""
+        if prefix is None:
+            self._native.admit(request)
+        else:
+            self._native.fork(request, *prefix)
+
+    def free(self, request: int) -> None:
+        self._native.free(request)
+
+    def extend(self, step: Mapping[int, int], *, stream: Any = None) -> Batch:
+        """Starts a step, in which each request gets so many new tokens. Call it outside graphs and torch.compile."""
+        self._native.extend(list(step.items()), _torch.stream_handle(stream, self._gpu))
+        return self.batch
+
+    def fits(self, step: Mapping[int, int]) -> bool:
+        """Whether there are pages enough for `extend`."""
+        return self._native.fits(list(step.items()))
+
+    @property
+    def free_pages(self) -> int:
+        return self._native.free_pages()
+
+    @property
+    def free_requests(self) -> int:
+        return self._native.free_requests()
+
+    def length(self, request: int) -> int:
+        return self._native.length(request)
+
+    def pages(self, request: int) -> list[int]:
+        """The request's page ids in order, with -1 for those that the window has passed."""
+        return self._native.pages(request)
+
+    def __contains__(self, request: int) -> bool:
+        return self._native.contains(request)
