@@ -127,10 +127,20 @@ def test_one_call_and_merge_compile_with_dynamic_lengths(device: str) -> None:
         assert_close(compiled(q, k, v), eager(q, k, v))
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_a_dispatch_compiles(device: str, site: str, backend: str) -> None:
+def test_a_dispatch_compiles(device: str, site: str) -> None:
     layer = Layer(device, site)
-    layer.check(torch.compile(layer.step, fullgraph=True, backend=backend)(layer.qkv))
+    layer.check(torch.compile(layer.step, fullgraph=True, backend="aot_eager")(layer.qkv))
+
+
+@pytest.mark.usefixtures("gpu")
+def test_inductor_replays_a_dispatch_as_a_cuda_graph() -> None:
+    layer = Layer("cuda", "cuda")
+    for tensor in (layer.cache, layer.workspace):
+        torch._dynamo.mark_static_address(tensor)
+    compiled = torch.compile(layer.step, fullgraph=True, mode="reduce-overhead")
+    for _ in range(3):
+        layer.qkv.normal_()
+        layer.check(compiled(layer.qkv))
 
 
 def test_a_schedule_crosses_into_and_out_of_a_compiled_graph(device: str, site: str) -> None:

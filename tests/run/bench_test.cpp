@@ -9,6 +9,9 @@
 #include "bench/cache.h"
 #include "bench/report.h"
 #include "emulator/emulator.h"
+#include "jit/find_nvrtc.h"
+#include "jit/nvrtc.h"
+#include "reference/naive.h"
 
 namespace attnjit::bench {
 namespace {
@@ -97,6 +100,40 @@ TEST_F(Bench, RunsTheCacheOperationsBesideCopiesOfAsManyBytes) {
   for (const Measurement& row : rows) EXPECT_EQ(row.fault, "") << row.name;
   EXPECT_EQ(rows[1].work.bytes, 8 * 2 * 48 * 128 * 2);
   EXPECT_EQ(rows[2].work.bytes, rows[1].work.bytes);
+}
+
+/// Compiles for a real GPU, and loads nothing.
+class CompilingDevice final : public detail::Device {
+ public:
+  const detail::DeviceInfo& info() const override { return info_; }
+  std::shared_ptr<const detail::Compiler> compiler() const override {
+    return std::make_shared<detail::Nvrtc>(detail::find_nvrtc({}), "sm_90");
+  }
+  std::unique_ptr<detail::Function> load(const detail::LaunchRecord& record, const std::string& code) override {
+    if (code.find(record.name) != std::string::npos) ++kernels;
+    return nullptr;
+  }
+  void encode_tensor_map(void*, const detail::TensorMapShape&) const override {}
+  void* allocate(std::size_t) override { return nullptr; }
+  void release(void*) noexcept override {}
+  void upload(void*, const void*, std::size_t, Stream) override {}
+  void download(void*, const void*, std::size_t, Stream) override {}
+  void copy(void*, const void*, std::size_t, Stream) override {}
+  void fill(void*, std::uint8_t, std::size_t, Stream) override {}
+  void synchronize(Stream) override {}
+
+  int kernels = 0;
+
+ private:
+  detail::DeviceInfo info_;
+};
+
+TEST(ToolKernels, CompileWithNvrtc) {
+  const auto device = std::make_shared<CompilingDevice>();
+  const DeviceData data(device);
+  const reference::NaiveAttention naive(device);
+  graph_timer(device, 1);
+  EXPECT_EQ(device->kernels, 5);
 }
 
 TEST(BenchWorkloads, HaveDistinctNamesAndAllPlan) {

@@ -121,9 +121,7 @@ def attend(options: str, tensors: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
     batch = {name: tensors.pop(name) for name in _BATCH_NAMES if name in tensors}
     capacity = Capacity(_complete_batch(batch, q, tensors["k"]), q.shape[:-2].numel(), max(q.shape[-3], 1))
 
-    workspace = q.new_empty(kernels.workspace_bytes(capacity) + 255, dtype=torch.uint8)
-    if misaligned := workspace.data_ptr() % 256:  # Only on the CPU.
-        workspace = workspace[256 - misaligned :]
+    workspace = q.new_empty(kernels.workspace_bytes(capacity), dtype=torch.uint8)
     stream = _torch.stream_handle(None, kernels._gpu)
     step = kernels._native.schedule(batch, capacity, workspace, stream, True)
     kernels._native.run(step, {**tensors, "out": out, "lse": lse}, True, stream)

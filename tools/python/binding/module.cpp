@@ -87,8 +87,34 @@ struct Kernels {
   Site site;
 };
 
+/// CPU allocators do not align memory as a workspace needs, so the emulator works on an aligned copy of it.
+class StagedWorkspace {
+ public:
+  StagedWorkspace(const Site& site, const Workspace& own) : site_(site), own_(own) {
+    if (site.gpu) return;
+    copy_ = {site.device->allocate(own.bytes), [device = site.device](void* data) { device->release(data); }};
+  }
+
+  Workspace get() const { return copy_ ? Workspace{copy_.get(), own_.bytes} : own_; }
+
+  /// Runs `work`, which uses `get()`, without the GIL.
+  template <class Work>
+  void use(const Work& work) const {
+    const nb::gil_scoped_release no_gil;
+    if (copy_) site_.device->upload(copy_.get(), own_.data, own_.bytes, nullptr);
+    work();
+    if (copy_) site_.device->download(own_.data, copy_.get(), own_.bytes, nullptr);
+  }
+
+ private:
+  Site site_;
+  Workspace own_;
+  std::shared_ptr<void> copy_;
+};
+
 struct Step {
   Views views;
+  StagedWorkspace workspace;
   Schedule schedule;
 };
 
@@ -97,22 +123,18 @@ Step schedule(const Kernels& kernels, const nb::dict& given, const CapacityTuple
   Views views(kernels.site, to_stream(stream));
   Batch batch;
   views.read(given, batch);
-  const Workspace workspace = views.workspace(memory);
+  StagedWorkspace workspace(kernels.site, views.workspace(memory));
   const Capacity capacity = to_capacity(fields);
-  Schedule step = [&] {
-    const nb::gil_scoped_release no_gil;
-    return launch ? kernels.dispatch.schedule(batch, capacity, workspace, to_stream(stream))
-                  : kernels.dispatch.resume(batch, capacity, workspace);
-  }();
-  return {std::move(views), std::move(step)};
+  if (launch) workspace.use([&] { kernels.dispatch.schedule(batch, capacity, workspace.get(), to_stream(stream)); });
+  Schedule step = kernels.dispatch.resume(batch, capacity, workspace.get());
+  return {std::move(views), std::move(workspace), std::move(step)};
 }
 
 void run(const Kernels& kernels, const Step& step, const nb::dict& given, bool zero_padding, std::uintptr_t stream) {
   Views views(kernels.site, to_stream(stream));
   AttentionArgs args{.zero_padding = zero_padding};
   views.read(given, args);
-  const nb::gil_scoped_release no_gil;
-  kernels.dispatch.run(step.schedule, args, to_stream(stream));
+  step.workspace.use([&] { kernels.dispatch.run(step.schedule, args, to_stream(stream)); });
 }
 
 void merge(const Kernels& kernels, const nb::dict& given, std::uintptr_t stream) {
