@@ -13,6 +13,7 @@ constexpr std::size_t longest_name = 64;
 
 constexpr std::string_view reserved_names =
     "score request head q_pos kv_pos threadIdx blockIdx blockDim gridDim warpSize INFINITY NAN NULL "
+    "attnjit_tensors HookArray F16 BF16 F32 Int8 u8 i64 DEVICE UNROLL ROLLED INFINITE "
     "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class "
     "co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype "
     "default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline "

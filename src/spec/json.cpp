@@ -42,7 +42,10 @@ class DocumentBuilder final : public nlohmann::json_sax<nlohmann::json> {
                    const nlohmann::json::exception& error) override {
     std::string_view reason = error.what();  // "[json.exception...] parse error at ...; last read: <any bytes>"
     reason.remove_prefix(reason.find("] ") + 2);
-    reject("{} is not valid JSON: {}", what_, reason.substr(0, std::min<std::size_t>(reason.find("; last read"), 200)));
+    reason = reason.substr(0, std::min<std::size_t>(reason.find("; last read"), 200));
+    const bool early_end = reason.find("unexpected '}'; expected string") != std::string_view::npos ||
+                           reason.find("unexpected ']'; expected '['") != std::string_view::npos;
+    reject("{} is not valid JSON: {}{}", what_, reason, early_end ? "; remove the comma before it" : "");
   }
 
  private:
@@ -81,7 +84,7 @@ std::string narrow_utf16(std::string_view text) {
   return narrow;
 }
 
-/// Puts quotes around the numbers that Python writes and JSON lacks.
+/// Puts quotes around the numbers that Python writes and JSON lacks. They are then refused by name, if they are used.
 std::string quote_non_finite(std::string_view text) {
   std::string quoted;
   while (!text.empty()) {
@@ -92,6 +95,8 @@ std::string quote_non_finite(std::string_view text) {
       ++length;
     } else if (text.starts_with("//")) {
       length = text.find('\n');
+    } else if (text.starts_with("/*")) {
+      length = text.find("*/", 2);
     }
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
       if (text.starts_with(word)) std::tie(length, quotes) = std::pair{word.size(), "\""};
@@ -122,8 +127,7 @@ Json Json::parse(std::string_view text, std::string_view what, Dialect dialect) 
   }
   auto root = std::make_shared<nlohmann::json>();
   DocumentBuilder builder(*root, what, dialect);
-  nlohmann::json::sax_parse(dialect == Dialect::python ? quote_non_finite(text) : std::string(text), &builder,
-                            nlohmann::json::input_format_t::json, /*strict=*/true,
+  nlohmann::json::sax_parse(quote_non_finite(text), &builder, nlohmann::json::input_format_t::json, /*strict=*/true,
                             /*ignore_comments=*/true);
   if (!root->is_object()) reject("{} is {}; it must be a JSON object", what, describe(root.get()));
   return {std::move(root), ""};

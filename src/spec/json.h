@@ -18,7 +18,7 @@ class Json {
  public:
   enum class Dialect {
     strict,
-    python,  ///< The last of two equal keys counts, and `NaN` and `Infinity` are read, as strings.
+    python,  ///< The last of two equal keys counts.
   };
 
   /// Reads an object. Takes comments, a byte order mark and UTF-16. Refuses duplicate

@@ -4,6 +4,7 @@
 
 #include "attnjit/planner.h"
 #include "format1_bundle.h"
+#include "runtime/cuda_device.h"
 #include "support/files.h"
 #include "support/refusal.h"
 #include "support/scratch.h"
@@ -155,6 +156,16 @@ TEST_F(Cli, CompileBuildsAllThatAModelNeeds) {
   }
   EXPECT_TRUE(mentions(output_of("attnjit compile model.bundle -o again.bundle"), " 0 compiled"));
   EXPECT_TRUE(read("again.bundle") == read("model.bundle"));
+}
+
+TEST_F(Cli, AGpuRunsABundleWithNoNvrtc) {
+  if (!detail::installed_arch()) GTEST_SKIP() << "there is no GPU";
+  output_of("attnjit compile model --page-size 16 -o model.bundle && attnjit cache clear");
+  const std::string run = "ATTNJIT_NVRTC=. attnjit run model --bundle model.bundle -v --page-size ";
+  const Result result = shell(run + "16");
+  EXPECT_EQ(result.status, 0) << result.err;
+  EXPECT_TRUE(mentions(result.err, "found in a bundle"));
+  EXPECT_TRUE(mentions(shell(run + "32").err, "attnjit compile - --operation attention"));
 }
 
 TEST_F(Cli, CompileRenewsAnOldBundle) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "attnjit/planner.h"
 #include "spec/model/config.h"
 #include "support/files.h"
 #include "support/refusal.h"
@@ -54,6 +55,14 @@ TEST(Model, EveryFamilyImportsFromItsDefaults) {
     const Model imported = model(std::string(family), family == "glm4_moe" ? R"("head_dim": 128)" : "");
     EXPECT_EQ(imported.type(), family);
     EXPECT_GE(imported.parts().size(), 3U) << family;
+  }
+}
+
+TEST(Model, EveryPartOfALatentModelCanBePlannedWhenQuantised) {
+  for (const Deployment& quantised : {Deployment{.kv_dtype = DType::fp8_e4m3}, Deployment{.dtype = DType::fp8_e4m3}}) {
+    const std::vector<ModelPart> parts = model("deepseek_v3", "", quantised).parts();
+    EXPECT_EQ(parts.size(), 13U);
+    for (const ModelPart& part : parts) EXPECT_NO_THROW(Planner().plan(part.spec, part.operation, Arch::sm_90a));
   }
 }
 

@@ -67,8 +67,8 @@ void add_source_flag(CLI::App& command, PlannerFlags& flags) {
   add_text(command, "--source-dir", flags.source_dir, "Use the edited files that `emit -o` wrote to this folder");
 }
 
-void add_tuning(CLI::App& command, std::vector<std::string>& tuning) {
-  add_list(command, "--tune", tuning, "Replace a choice of the planner, as in prefill.STAGES=2")
+CLI::Option* add_tuning(CLI::App& command, std::vector<std::string>& tuning) {
+  return add_list(command, "--tune", tuning, "Replace a choice of the planner, as in prefill.STAGES=2")
       ->type_name("NAME=VALUE");
 }
 
@@ -159,7 +159,7 @@ class Grammar {
     CLI::Option* emulate = app.add_flag("--emulate", options.emulate, "Run the kernels on the CPU");
     add_list(app, "--bundle", options.planner.bundles, "Look for the kernels in this bundle first")->excludes(emulate);
     app.add_flag("--no-compile", options.planner.no_compile, "Fail if a kernel is in no bundle and not in the cache");
-    add_tuning(app, options.tuning);
+    add_tuning(app, options.tuning)->excludes("--bundle");
     add_spec_flags(app, options.spec);
     add_planner_flags(app, options.planner);
     add_source_flag(app, options.planner);

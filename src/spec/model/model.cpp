@@ -180,7 +180,11 @@ std::vector<ModelPart> Model::parts(std::optional<int> index) const {
   for (int i = 0; i < layers(); ++i) {
     if (!has_attention(i) || i != index.value_or(i)) continue;
     if (latent()) {
-      add(layer(i), {attention, check, mla_expand, merge});
+      // mla_expand does not quantise, so prefill over a quantised latent cache may well run in 16 bits.
+      const Spec expanded = layer(i);
+      add(Deployment{.dtype = expanded.out_dtype, .kv_dtype = expanded.out_dtype}.apply(expanded),
+          {attention, check, mla_expand, merge});
+      if (expanded.kv_dtype != expanded.out_dtype) add(expanded, {attention, check, append, merge});
       add(absorbed(i), {attention, check, mla_append, mla_gather, merge});
     } else {
       add(layer(i), {attention, check, append, merge});
