@@ -48,8 +48,8 @@ void fuzz_spec(std::string_view input) {
   const Spec spec = Spec::from_json(input);
   check_accepted(spec);
   const std::size_t pick = std::hash<std::string_view>{}(input);
-  const Operation operation = pick % 2 == 0 ? Operation::attention : static_cast<Operation>(pick / 2 % 6);
-  require(!make_plan(spec, operation, static_cast<Arch>(pick / 12 % 6)).kernels().empty(), "a plan is empty");
+  const Operation operation = pick % 2 == 0 ? Operation::attention : static_cast<Operation>(pick / 2 % 7);
+  require(!make_plan(spec, operation, static_cast<Arch>(pick / 14 % 6)).kernels().empty(), "a plan is empty");
 }
 
 void fuzz_config(std::string_view input) {

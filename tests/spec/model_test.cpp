@@ -44,8 +44,10 @@ TEST(Model, ImportsALlama) {
   EXPECT_EQ(llama.layers(), 3);
   EXPECT_EQ(llama.layer(2), expected.resolved());
   EXPECT_TRUE(llama.notes().empty());
-  const std::vector<ModelPart> parts = {
-      {llama.layer(0), Operation::attention}, {llama.layer(0), Operation::append}, {llama.layer(0), Operation::merge}};
+  const std::vector<ModelPart> parts = {{llama.layer(0), Operation::attention},
+                                        {llama.layer(0), Operation::check},
+                                        {llama.layer(0), Operation::append},
+                                        {llama.layer(0), Operation::merge}};
   EXPECT_EQ(llama.parts(), parts);
 }
 
@@ -54,7 +56,7 @@ TEST(Model, EveryFamilyImportsFromItsDefaults) {
     // The defaults of glm4_moe alone give a head_dim of 42.
     const Model imported = model(std::string(family), family == "glm4_moe" ? R"("head_dim": 128)" : "");
     EXPECT_EQ(imported.type(), family);
-    EXPECT_GE(imported.parts().size(), 3U) << family;
+    EXPECT_GE(imported.parts().size(), 4U) << family;
   }
 }
 
@@ -161,7 +163,7 @@ TEST(Model, GivesBothFormsOfLatentAttention) {
   EXPECT_DOUBLE_EQ(*expanded.scale, scale);
   EXPECT_DOUBLE_EQ(*absorbed.scale, scale);
   EXPECT_EQ(absorbed.position_encoding.scaling->attention_factor, 1);
-  EXPECT_EQ(deepseek.parts().size(), 7U);
+  EXPECT_EQ(deepseek.parts().size(), 9U);
   EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "no latent attention", [] { model("llama").absorbed(0); }));
 }
 
