@@ -24,6 +24,11 @@ DEVICE_TEST(DeadMemory, PageTailsAndKeysLeftOfAWindowHoldNan) {
   EXPECT_TRUE(computes(rig, generate(spec, {{1, 13}, {13, 13}, {1, 150}, {40, 301}, {3, 130}})));
 }
 
+DEVICE_TEST(DeadMemory, LiesLeftOfTheLowestDraftsWindow) {
+  const Spec spec = spec_with(R"("page_size": 4, "mask": {"window": 21}, "sinks": true)");
+  EXPECT_TRUE(computes(rig, generate(spec, {{5, 1}, {60, 4}, {7, 150}, {70, 301}}, {.q_positions = true})));
+}
+
 DEVICE_TEST(EmptyRows, MoreQueriesThanKeys) {
   EXPECT_TRUE(computes(rig, generate(spec_with(), {{2, 1}, {200, 3}, {1, 0}})));
 }

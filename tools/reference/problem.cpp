@@ -97,13 +97,14 @@ bool Request::sees(int i, int position, int j) const {
 std::array<KeyRange, 2> Request::visible_keys(int i) const {
   const Mask& mask = spec_->mask;
   const std::int64_t p = position(i);
-  std::int64_t begin = 0;
   std::int64_t end = mask.causal ? i + kv_len - q_len + 1 : kv_len;
-  if (mask.chunk) {
-    const std::int64_t chunk_begin = floor_div(p, *mask.chunk) * *mask.chunk;
-    begin = std::max(begin, chunk_begin);
-    end = std::min(end, chunk_begin + *mask.chunk);
-  }
+  if (mask.chunk) end = std::min(end, (floor_div(p, *mask.chunk) + 1) * *mask.chunk);
+  return keys_until(p, end);
+}
+
+std::array<KeyRange, 2> Request::keys_until(std::int64_t p, std::int64_t end) const {
+  const Mask& mask = spec_->mask;
+  const std::int64_t begin = mask.chunk ? std::max<std::int64_t>(floor_div(p, *mask.chunk) * *mask.chunk, 0) : 0;
   const std::int64_t window_begin = mask.window ? std::max(begin, p - *mask.window + 1) : begin;
   const auto range = [](std::int64_t from, std::int64_t to) {
     return from < to ? KeyRange{static_cast<int>(from), static_cast<int>(to)} : KeyRange{};
@@ -115,7 +116,7 @@ std::array<KeyRange, 2> Request::visible_keys(int i) const {
 std::vector<KeyRange> Request::seen_keys() const {
   std::vector<KeyRange> ranges;
   for (int i = 0; i < q_len; ++i) {
-    for (const KeyRange range : visible_keys(i)) {
+    for (const KeyRange range : batch_->q_positions ? keys_until(position(i), kv_len) : visible_keys(i)) {
       if (range.begin < range.end) ranges.push_back(range);
     }
   }

@@ -56,10 +56,14 @@ class Request {
   bool sees(int i, int position, int j) const;
   /// The same for all keys at once: the sink tokens outside the window, and the rest. Either may be empty.
   std::array<KeyRange, 2> visible_keys(int i) const;
-  /// The keys that at least one query sees by the built-in masks, as disjoint ranges in order.
+  /// The keys that at least one query sees by the built-in masks, as disjoint ranges in order. With `q_positions`,
+  /// all keys from the lowest position's window or chunk on count, since a kernel may read them.
   std::vector<KeyRange> seen_keys() const;
 
  private:
+  /// The sink tokens and the window of position `p`, from its chunk's start to `end`.
+  std::array<KeyRange, 2> keys_until(std::int64_t p, std::int64_t end) const;
+
   const Spec* spec_;
   const Batch* batch_;
   int first_query_ = 0;  ///< In ragged tensors.
