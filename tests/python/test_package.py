@@ -168,6 +168,13 @@ def test_bad_arguments_are_named(
         attention.run(step, **layer() | change)
 
 
+def test_check_finds_a_wild_page(step: attnjit.Schedule) -> None:
+    checker = attnjit.Planner("emulator").load(SPEC, "check")
+    checker.check(step.batch, **layer())
+    with pytest.raises(ValueError, match=r"request 0: .* is 9"):
+        checker.check(step.batch | {"page_table": ints([[1, 9]])}, **layer())
+
+
 def test_the_emulator_sees_a_read_past_an_array(attention: attnjit.Dispatch, step: attnjit.Schedule) -> None:
     with pytest.raises(attnjit.DeviceError, match="out of bounds"):
         attention.run(step, **layer() | {"q": normal(2, 4, 64), "out": normal(2, 4, 64)})

@@ -91,6 +91,17 @@ class Dispatch:
             step._native = find(step._handle)._native.schedule(step.batch, step.capacity, step.workspace, handle, False)
         self._native.run(step._native, given, zero_padding, handle)
 
+    def check(
+        self,
+        batch: Batch,
+        *,
+        tensors: Mapping[str, Tensor] | None = None,
+        stream: Any = None,
+        **args: Unpack[AttentionArgs],
+    ) -> None:
+        """For debugging: waits, and raises if the batch would take `run` outside these tensors."""
+        self._launch("check", batch, {**args, **prefixed("tensors", tensors)}, stream_handle(stream, self._gpu))
+
     def merge(
         self, parts: Sequence[tuple[Tensor, Tensor]], *, out: Tensor, lse: Tensor | None = None, stream: Any = None
     ) -> None:

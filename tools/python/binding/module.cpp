@@ -146,7 +146,7 @@ void merge(const Kernels& kernels, const nb::dict& given, std::uintptr_t stream)
 }
 
 template <class Args>
-auto cache_operation(void (Dispatch::*method)(const Batch&, const Args&, Stream) const) {
+auto with_batch(void (Dispatch::*method)(const Batch&, const Args&, Stream) const) {
   return [method](const Kernels& kernels, const nb::dict& given_batch, const nb::dict& given, std::uintptr_t stream) {
     Views views(kernels.site, to_stream(stream));
     Batch batch;
@@ -289,10 +289,11 @@ void bind_launching(nb::module_& m) {
       .def("schedule", &schedule)
       .def("run", &run)
       .def("merge", &merge)
-      .def("append", cache_operation(&Dispatch::append))
-      .def("mla_append", cache_operation(&Dispatch::mla_append))
-      .def("mla_gather", cache_operation(&Dispatch::mla_gather))
-      .def("mla_expand", cache_operation(&Dispatch::mla_expand));
+      .def("check", with_batch(&Dispatch::check))
+      .def("append", with_batch(&Dispatch::append))
+      .def("mla_append", with_batch(&Dispatch::mla_append))
+      .def("mla_gather", with_batch(&Dispatch::mla_gather))
+      .def("mla_expand", with_batch(&Dispatch::mla_expand));
 }
 
 void bind_pages(nb::module_& m) {
@@ -319,6 +320,7 @@ void bind_pages(nb::module_& m) {
 }  // namespace attnjit::python
 
 NB_MODULE(_core, m) {
+  nanobind::set_leak_warnings(false);  // torch's operator registry keeps the package alive past the end.
   nanobind::register_exception_translator(attnjit::python::translate);
   attnjit::python::bind_planning(m);
   attnjit::python::bind_launching(m);

@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy on every file of the build, or on those named: scripts/tidy.py [FILE...]
+
+clang-tidy spends most of its time in standard headers, so files are joined into batches that read those once.
+A batch that does not compile, because two files use one private name, is split until its parts do.
+"""
+
+import bisect
+import itertools
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BATCH_FILES = 20
+PARSE_ONLY = "--checks=-*,modernize-use-override"  # clang-tidy insists on one check.
+
+Flags = dict[Path, list[tuple[str, ...]]]
+
+
+def read_flags() -> Flags:
+    """The definitions and include folders of each of the project's files."""
+    flags: Flags = {}
+    for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
+        file, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
+        if file.is_relative_to(ROOT) and file.relative_to(ROOT).parts[0] in ("src", "tools", "tests", "examples"):
+            flags[file] = [("-iquote", str(file.parent))] if "examples" in file.parts or "binding" in file.parts else []
+            flags[file] += [(word,) for word in words if word.startswith(("-D", "-I"))]
+            flags[file] += [pair for pair in itertools.pairwise(words) if pair[0] == "-isystem"]
+    return flags
+
+
+def tidy(files: list[Path], flags: Flags, *options: str) -> tuple[str, set[Path]]:
+    """Returns the findings, which are empty if there are none, and the files that they are in."""
+    texts = [file.read_text() + "\n" for file in files]
+    ends = list(itertools.accumulate(text.count("\n") for text in texts))
+    compiler = ["-std=c++20", *itertools.chain(*dict.fromkeys(flag for file in files for flag in flags[file]))]
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as batch:
+        batch.write("".join(texts))
+        batch.flush()
+        source = batch.name if len(files) > 1 else str(files[0])
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", *options, source, "--", *compiler]
+        result = subprocess.run([*command, "-ferror-limit=0"], capture_output=True, text=True, check=False)
+    lines = re.findall(rf"^{re.escape(batch.name)}:(\d+):\d+: error", result.stdout, re.MULTILINE)
+    named = {files[bisect.bisect_left(ends, int(line))] for line in lines}
+    return (result.stdout + result.stderr if result.returncode else ""), named
+
+
+def check(files: list[Path], flags: Flags) -> list[str]:
+    """Only what a file shows when it stands alone counts as a finding."""
+    findings, named = tidy(files, flags, PARSE_ONLY) if len(files) > 1 else ("", set())
+    if not findings:
+        findings, named = tidy(files, flags)
+    if not findings or len(files) == 1:
+        return [findings] if findings else []
+    if not 0 < len(named) < len(files):
+        named = set(files[::2])
+    return check(sorted(named), flags) + check([file for file in files if file not in named], flags)
+
+
+def main() -> int:
+    flags = read_flags()
+    files = [Path(name).resolve() for name in sys.argv[1:]] or sorted(flags)
+    if unknown := [str(file) for file in files if file not in flags]:
+        sys.exit(f"build/compile_commands.json does not have {', '.join(unknown)}")
+    batches = [files[first : first + BATCH_FILES] for first in range(0, len(files), BATCH_FILES)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        findings = list(itertools.chain(*pool.map(check, batches, itertools.repeat(flags))))
+    print(*findings, f"clang-tidy: {len(files)} files, {len(findings)} with findings", sep="\n")
+    return 1 if findings else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
