@@ -9,7 +9,7 @@ struct Rescale {
 
   template <int N>
   DEVICE void apply(float (&out)[N]) const {
-    if (X & 1 ? !needed : !__any_sync(ALL_LANES, factor[0] != 1.0f || factor[1] != 1.0f)) return;
+    if (!needed) return;
     UNROLL for (int i = 0; i < N; ++i) out[i] *= factor[i / 2 % 2];
   }
 };
@@ -28,42 +28,24 @@ struct Softmax {
   template <int N>
   DEVICE Rescale weigh(float (&scores)[N], float scale) {
     Rescale rescale;
-    if constexpr (X & 1) {
-      float top[2];
-      UNROLL for (int r = 0; r < 2; ++r) {
-        top[r] = scores[fragment_index(r, 0)];
-        UNROLL for (int c = 1; c < N / 2; ++c) top[r] = fmaxf(top[r], scores[fragment_index(r, c)]);
-      }
-      rescale.needed = __any_sync(ALL_LANES, top[0] * scale > shift[0] + LIMIT || top[1] * scale > shift[1] + LIMIT);
-      if (rescale.needed) {
-        UNROLL for (int r = 0; r < 2; ++r) {
-          const float best = quad_max(top[r]) * scale;
-          const float next = best > shift[r] + LIMIT ? best - PEAK : shift[r];
-          rescale.factor[r] = fast_exp2(shift[r] - next);
-          shift[r] = next;
-          sum[r] *= rescale.factor[r];
-        }
-      }
-      UNROLL for (int i = 0; i < N; ++i) {
-        scores[i] = fast_exp2(scores[i] * scale - shift[i / 2 % 2]);
-        sum[i / 2 % 2] += scores[i];
-      }
-      return rescale;
-    }
+    float top[2];
     UNROLL for (int r = 0; r < 2; ++r) {
-      float top = scores[fragment_index(r, 0)];
-      UNROLL for (int c = 1; c < N / 2; ++c) top = fmaxf(top, scores[fragment_index(r, c)]);
-      top = quad_max(top) * scale;
-
-      const float next = top > shift[r] + LIMIT ? top - PEAK : shift[r];
-      rescale.factor[r] = fast_exp2(shift[r] - next);
-      shift[r] = next;
-      sum[r] *= rescale.factor[r];
-      UNROLL for (int c = 0; c < N / 2; ++c) {
-        float& x = scores[fragment_index(r, c)];
-        x = fast_exp2(x * scale - next);
-        sum[r] += x;
+      top[r] = scores[fragment_index(r, 0)];
+      UNROLL for (int c = 1; c < N / 2; ++c) top[r] = fmaxf(top[r], scores[fragment_index(r, c)]);
+    }
+    rescale.needed = __any_sync(ALL_LANES, top[0] * scale > shift[0] + LIMIT || top[1] * scale > shift[1] + LIMIT);
+    if (rescale.needed) {
+      UNROLL for (int r = 0; r < 2; ++r) {
+        const float largest = quad_max(top[r]) * scale;
+        const float next = largest > shift[r] + LIMIT ? largest - PEAK : shift[r];
+        rescale.factor[r] = fast_exp2(shift[r] - next);
+        shift[r] = next;
+        sum[r] *= rescale.factor[r];
       }
+    }
+    UNROLL for (int i = 0; i < N; ++i) {
+      scores[i] = fast_exp2(scores[i] * scale - shift[i / 2 % 2]);
+      sum[i / 2 % 2] += scores[i];
     }
     return rescale;
   }

@@ -76,7 +76,7 @@ class Consumer {
     await_values();
     to_operand(weights, scores);
     carry.give_back(out, totals);
-    write_rows(p, ending, warp_row, 0, out, totals);
+    if (!(X & 16) || p.beside) write_rows(p, ending, warp_row, 0, out, totals);
     ready_values(true);
   }
 
