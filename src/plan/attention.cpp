@@ -6,6 +6,7 @@
 #include "plan/family.h"
 #include "plan/recipes.h"
 #include "spec/limits.h"
+#include "spec/traits.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
@@ -71,6 +72,12 @@ Recipe schedule_recipe(const Spec& spec, const AttentionKernel& prefill, const A
   return recipe;
 }
 
+/// Hopper's own decode kernel loads with TMA and takes 64 rows, so it keeps 16-bit caches and large groups.
+bool streams_decode(const Spec& spec, const Target& target, Tuner& tuner) {
+  const bool pays = target.arch != Arch::sm_90a || (quantised(*spec.kv_dtype) && group_size(spec) <= 16);
+  return tuner.pick("decode", "STREAMING", {can_stream(spec) && pays ? 1 : 0}, 0, can_stream(spec) ? 1 : 0).value != 0;
+}
+
 }  // namespace
 
 Recipe check_recipe(const Spec& spec) {
@@ -88,7 +95,7 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   }
   const auto plan = target.arch == Arch::sm_90a ? plan_hopper : plan_portable;
   AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
-  AttentionKernel decode = plan(spec, Phase::decode, target, tuner);
+  AttentionKernel decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner) : plan(spec, Phase::decode, target, tuner);
   prefill.recipe.facts.push_back(choice("X", tuner.pick("prefill", "X", {0}, 0, 65535)));
   decode.recipe.facts.push_back(choice("X", tuner.pick("decode", "X", {0}, 0, 65535)));
   // At 64 registers a thread, a block of `combine` fits beside one of `decode`, so the next layer can start early.

@@ -1,4 +1,5 @@
-// What the two kernel families have in common. Each plans a prefill and a decode kernel from one template.
+// What the attention kernels have in common. Each of the two families plans a prefill and a decode kernel from one
+// template, and either can leave decode to the streaming kernel.
 #pragma once
 
 #include <string>
@@ -22,6 +23,9 @@ struct AttentionKernel {
 
 AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
 AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
+
+bool can_stream(const Spec& spec);
+AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tuner);
 
 /// The types that the tensor cores get.
 struct Operands {

@@ -123,6 +123,14 @@ void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
                                   doubled ? Pick{2, "the next item's Q loads early"} : Pick{1, "one is enough"}, 1, 2);
 }
 
+Pick preferred_overlap(const Shape& shape) {
+  if (shape.wide || (!shape.queries_in_registers.value && shape.query_stages.value == 1)) {
+    return {0, "the next item's Q cannot arrive early enough"};
+  }
+  if (shape.consumer_groups() == 3) return {0, "no registers to spare"};
+  return {1, "an item's first product shares a turn with the last of the one before"};
+}
+
 /// Gives up what matters least until the shape fits.
 bool shrink_to_fit(Shape& shape, int limit) {
   const auto shrink = [&](Pick& pick, int least) {
@@ -164,12 +172,7 @@ Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& t
     shape.keys = {shape.keys.value - key_step, "the most that shared memory allows"};
   }
 
-  const bool early = !shape.wide && (shape.queries_in_registers.value || shape.query_stages.value > 1);
-  shape.overlap_items =
-      tuner.pick(kernel, "OVERLAP_ITEMS",
-                 early ? Pick{1, "an item's first product shares a turn with the last of the one before"}
-                       : Pick{0, "the next item's Q cannot arrive early enough"},
-                 0, shape.wide ? 0 : 1);
+  shape.overlap_items = tuner.pick(kernel, "OVERLAP_ITEMS", preferred_overlap(shape), 0, shape.wide ? 0 : 1);
   return shape;
 }
 

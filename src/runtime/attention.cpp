@@ -120,7 +120,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   const int sms = program.device->info().sms;
   const int usable = std::min(sms, step.capacity().max_sms.value_or(sms));
   const int blocks = layout.blocks[PREFILL_LIST] > 0 && usable == sms ? sms * combiner.record.blocks_per_sm : usable;
-  program.launch(combiner, blocks, combine, Order::early, stream);
+  program.launch(combiner, blocks, combine, Order::beside, stream);
 }
 
 }  // namespace attnjit

@@ -27,7 +27,7 @@ DEVICE u32 load_mask_word(const AttentionParams& p, const Request& request, int 
 
 template <int N>
 DEVICE void apply_mask_words(float (&scores)[N], int r, u32 own_word) {
-  UNROLL for (int w = 0; w < ceil_div(KEYS, 32); ++w) {
+  UNROLL for (int w = 0; w < ceil_div(N, 16); ++w) {
     const u32 word = __shfl_sync(ALL_LANES, own_word, w, 4) >> 2 * quad_lane();
     UNROLL for (int c = 8 * w; c < min(8 * w + 8, N / 2); ++c) {
       if (!(word & 1u << column_offset(c) % 32)) scores[fragment_index(r, c)] = -INFINITE;

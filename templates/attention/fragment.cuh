@@ -24,9 +24,9 @@ DEVICE float quad_sum(float x) {
 // The registers that a tile's weights take as the left operand of the value product.
 constexpr int WEIGHT_WORDS = KEYS / 2 * ValueType::BITS / 32;
 
-template <class T = ValueType>
-DEVICE void to_operand(u32 (&words)[WEIGHT_WORDS], const float (&weights)[KEYS / 2]) {
-  UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) {
+template <class T = ValueType, int WORDS>
+DEVICE void to_operand(u32 (&words)[WORDS], const float* weights) {
+  UNROLL for (int i = 0; i < WORDS; ++i) {
     if constexpr (T::BITS == 16) {
       words[i] = pack<T>(weights[2 * i], weights[2 * i + 1]);
     } else {

@@ -1,4 +1,4 @@
-// Drawing work items from the scheduler's list, and what an item's rows and steps stand for.
+// An attention kernel's place in its stream, and what a work item's rows and steps stand for.
 #pragma once
 #include "common/params.h"
 #include "common/request.cuh"
@@ -17,36 +17,6 @@ DEVICE void enter_stream_order(const AttentionParams& p) {
 // The next kernel waits only for this one, which must therefore outlast the prefill kernel.
 DEVICE void leave_stream_order(const AttentionParams& p) {
   if (DECODE && p.beside && blockIdx.x == 0 && threadIdx.x == 0) wait_for_previous_kernel();
-}
-
-// One warp copies the block's next item to shared memory. A block's first item follows from its index, unless blocks
-// start at different times. Later ones go by ticket, to whoever is free first.
-DEVICE void draw_item(const AttentionParams& p, WorkItem& item, bool first) {
-  const int lane = threadIdx.x % 32;
-  const int items = load(&p.list->items);
-  const int heads = DECODE ? KV_HEADS : load(&p.list->section_heads);
-  const int workers = DECODE ? gridDim.x : load(&p.list->workers);
-  const int dealt = DECODE && p.beside ? 0 : workers;
-  const int tickets = items * KV_HEADS;
-
-  int ticket = blockIdx.x;
-  bool found = ticket < min(workers, tickets);
-  if (!first || dealt == 0) {
-    if (lane == 0) ticket = dealt < tickets ? dealt + atomicAdd(p.next_ticket, 1) : tickets;
-    ticket = __shfl_sync(ALL_LANES, ticket, 0);
-    found = ticket < tickets;
-  }
-  const u32 turn = static_cast<u32>(ticket) / heads;
-  const u32 section = DECODE ? 0 : turn / max(items, 1);
-
-  // The list has room for an entry past its end for every block, so this load need not wait for `found`.
-  const int* from = reinterpret_cast<const int*>(p.items + (turn - section * items));
-  if (lane < static_cast<int>(sizeof(WorkItem) / 4)) reinterpret_cast<int*>(&item)[lane] = load(from + lane);
-  __syncwarp();
-  if (lane == 0) {
-    item.kv_head = section * heads + (ticket - turn * heads);
-    if (!found) item.rows = 0;
-  }
 }
 
 struct QueryRow {

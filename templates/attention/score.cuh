@@ -28,16 +28,16 @@ struct Scorer {
     }
   }
 
-  // Starts the loads that `apply` needs, so that they can overlap the product.
-  DEVICE void prepare(const Params& p, const WorkItem& item, int tile) {
+  // Starts the loads that `apply` needs, so that they can overlap the product. `start` is the first key.
+  DEVICE void prepare(const Params& p, const WorkItem& item, int start) {
     if constexpr (CUSTOM_MASK) {
-      UNROLL for (int r = 0; r < 2; ++r) mask_word[r] = load_mask_word(p, item.request, row[r].token, tile * KEYS);
+      UNROLL for (int r = 0; r < 2; ++r) mask_word[r] = load_mask_word(p, item.request, row[r].token, start);
     }
   }
 
   template <int N>
-  DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int tile, bool edge) const {
-    const int first_key = tile * KEYS + 2 * quad_lane();
+  DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int start, bool edge) const {
+    const int first_key = start + 2 * quad_lane();
     UNROLL for (int r = 0; r < 2; ++r) bend(scores, r, first_key);
     if (edge) {
       UNROLL for (int r = 0; r < 2; ++r) mask<true>(p, item.request, scores, r, first_key);

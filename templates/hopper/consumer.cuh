@@ -136,12 +136,12 @@ class Consumer {
   DEVICE Rescale weigh() {
     const int tile = tile_of(steps, step);
     edge = is_edge(steps, tile);
-    scorer.prepare(p, *item, tile);
+    scorer.prepare(p, *item, tile * KEYS);
     wgmma_wait<PENDING>();
     pin(scores);
     keys.release();
     if (!QUERIES_IN_REGISTERS && step == steps.begin) receiver.ring.release();
-    scorer.apply(p, *item, scores, tile, edge);
+    scorer.apply(p, *item, scores, tile * KEYS, edge);
     return softmax.weigh(scores, scorer.to_log2());
   }
 

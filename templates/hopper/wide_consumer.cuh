@@ -47,13 +47,13 @@ class Consumer {
       float scores[KEYS / 2];
       await_tile(keys);
       start_scores(scores, receiver.ring.tile(), 0, keys.tile());
-      scorer.prepare(p, item, tile);
+      scorer.prepare(p, item, tile * KEYS);
       wgmma_wait<0>();
       pin(scores);
       if constexpr (!SHARED_KV) keys.release();
       if (step == steps.begin) receiver.ring.release();
 
-      scorer.apply(p, item, scores, tile, edge);
+      scorer.apply(p, item, scores, tile * KEYS, edge);
       const Rescale rescale = softmax.weigh(scores, scorer.to_log2());
       to_operand(weights, scores);
       if constexpr (!SHARED_KV) await_tile(values());

@@ -1,11 +1,12 @@
 // A persistent block in which every warp both loads and multiplies. Warps divide the rows, and then V's columns.
+#include "attention/draw.cuh"
 #include "attention/epilogue.cuh"
 #include "attention/queries.cuh"
 #include "attention/score.cuh"
 #include "portable/pipeline.cuh"
 #include "portable/products.cuh"
 
-DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
+DEVICE void attend(const AttentionParams& p, const WorkItem& item, ItemDrawer& drawer) {
   constexpr int ROW_WARPS = ROWS / (16 * BANDS);
   const int warp = warp_index();
   const int warp_row = warp % ROW_WARPS * 16 * BANDS;
@@ -27,30 +28,35 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
     u32 weights[BANDS][WEIGHT_WORDS];
 
     const KeyTile keys = pipeline.next(true, tile);
-    UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].prepare(p, item, tile);
+    UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].prepare(p, item, tile * KEYS);
     multiply_keys(scores, queries, warp_row, keys);
     const KeyTile values = SHARED_KV ? keys : pipeline.next(false, tile);
     UNROLL for (int band = 0; band < BANDS; ++band) {
-      scorer[band].apply(p, item, scores[band], tile, edge);
+      scorer[band].apply(p, item, scores[band], tile * KEYS, edge);
       softmax[band].weigh(scores[band], scorer[band].to_log2()).apply(out[band]);
       to_operand(weights[band], scores[band]);
     }
     multiply_values(out, weights, values, first_column);
   }
 
+  drawer = {};
+  if (warp == 0) drawer.take_ticket(p);
   write_rows(p, item, warp_row, first_column, out[0], softmax[0]);
   if constexpr (BANDS == 2) write_rows(p, item, warp_row + 16, first_column, out[BANDS - 1], softmax[BANDS - 1]);
+  if (warp == 0) drawer.look_up(p);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
   enter_stream_order(p);
+  ItemDrawer drawer;
+  if (warp_index() == 0) drawer.start(p);
   ROLLED for (u32 drawn = 0;; ++drawn) {
     WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
-    if (warp_index() == 0) draw_item(p, item, drawn == 0);
+    if (warp_index() == 0) drawer.deliver(p, item);
     __syncthreads();
     if (item.rows == 0) break;
-    attend(p, item);
+    attend(p, item, drawer);
   }
   leave_stream_order(p);
 }

@@ -22,8 +22,8 @@ DEVICE Row read_partial(const Partials& partials, i64 at) {
   row.shift = totals.at[0];
   row.sum = totals.at[1];
   UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
-    if (column_of(v) >= V_DIM) continue;
-    row.out[v] = load(reinterpret_cast<const Vector<float, 4>*>(partials.out + at * V_DIM + column_of(v)));
+    const int column = min(column_of(v), V_DIM - 4);  // lanes past the end repeat it, and write nothing
+    row.out[v] = load(reinterpret_cast<const Vector<float, 4>*>(partials.out + at * V_DIM + column));
   }
   return row;
 }
@@ -67,6 +67,7 @@ DEVICE void join_splits(const Outputs& outputs, const WorkItem* tiles, int count
     const int row = unit % most_rows, kv_head = unit / most_rows % KV_HEADS;
     const WorkItem tile = load(tiles + unit / most_rows / KV_HEADS);
     if (row >= tile.rows) continue;
+    wait_for_previous_kernel();
     const Row joined =
         join(outputs.partials, tile.partial_row + kv_head * tile.splits * tile.rows + row, tile.rows, tile.splits);
     const int pair = tile.first_row + row;
@@ -93,15 +94,16 @@ DEVICE void clear_padded_rows(const CombineParams& p, const WorkHeader& header, 
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(const __grid_constant__ CombineParams p) {
   let_next_kernel_start();
-  wait_for_previous_kernel();
   const int warp = threadIdx.x / 32 * gridDim.x + blockIdx.x;  // a few rows spread over many multiprocessors
   const int warps = gridDim.x * (THREADS / 32);
 
+  // The attention kernels waited for the schedule before they let this one start, so it can be read while they run.
   const WorkHeader header = load(p.header);
   UNROLL for (int list = 0; list < LISTS; ++list) {
     const WorkList& work = header.lists[list];
     join_splits(p.outputs, p.split_tiles[list], work.split_tiles, work.split_rows, warp, warps);
   }
+  wait_for_previous_kernel();
   if (p.batch.q_lens) {
     clear_padded_rows(p, header, warp, warps);
   } else {

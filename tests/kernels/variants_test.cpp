@@ -76,6 +76,8 @@ const Variant variants[] = {
     {when_cheap, "Int8Dim72", R"("kv_dtype": "int8", "dtype": "f16", "head_dim": 72, "mask": {"custom": true})"},
     {when_cheap, "Nvfp4Contiguous", R"("kv_dtype": "nvfp4", "dtype": "f16", "page_size": 0, "head_dim": 64, "sinks": true)", {.scales = Scales::per_head}},
     {when_cheap, "Nvfp4Rope", R"("kv_dtype": "nvfp4", "page_size": 3, "head_dim": 80, "position_encoding": "rope", "mask": {"window": 90})", {.own_v_table = true}},
+    {when_cheap, "Nvfp4Dim80", R"("kv_dtype": "nvfp4", "page_size": 3, "head_dim": 80, "v_head_dim": 48, "mask": {"custom": true})"},
+    {when_cheap, "E4m3Group24", R"("kv_dtype": "fp8_e4m3", "heads": 24, "kv_heads": 1)"},
     {when_cheap, "Nvfp4Dim256", R"("kv_dtype": "nvfp4", "head_dim": 256, "page_size": 64)", {.keys = KeyForm::csr}},
     {when_cheap, "AllFp8Window", R"("dtype": "fp8_e4m3", "out_dtype": "f16", "head_dim": 64, "page_size": 0, "sinks": true, "mask": {"window": 128})"},
     {when_cheap, "AllFp8Dim256", R"("dtype": "fp8_e4m3", "head_dim": 256, "page_size": 1, "mask": "none")"},

@@ -1,0 +1,50 @@
+// A persistent block for few query rows. Its warps divide each tile's keys, and meet only at the end of an item.
+#include "attention/draw.cuh"
+#include "attention/score.cuh"
+#include "streaming/join.cuh"
+
+DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp, ItemDrawer& drawer) {
+  Queries queries;
+  queries.read(p, item);
+  Ring ring(p, item, warp);
+  Scorer<> scorer;
+  scorer.begin(p, item, 0);
+  Softmax softmax;
+  Sums sums;
+
+  ROLLED for (int step = item.steps.end - 1; step >= item.steps.begin; --step) {
+    const int tile = tile_of(item.steps, step);
+    const int first_key = tile * KEYS + warp * WARP_KEYS;
+    if (warp == 0 && step == item.steps.begin) drawer.take_ticket(p);
+    float scores[WARP_KEYS / 2];
+    u32 weights[WARP_KEYS / 4];
+
+    scorer.prepare(p, item, first_key);
+    multiply_keys(scores, queries, ring.next_keys());
+    scorer.apply(p, item, scores, first_key, is_edge(item.steps, tile));
+    softmax.weigh(scores, scorer.to_log2()).apply(sums.values);
+    to_operand(weights, scores);
+    multiply_values(sums, weights, ring.next_values());
+  }
+
+  if (warp == 0) drawer.look_up(p);
+  publish(result_of(warp), sums, softmax);
+  __syncthreads();
+  join_and_write(p, item, warp);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    KERNEL_NAME(const __grid_constant__ AttentionParams p) {
+  const int warp = warp_index();
+  ItemDrawer drawer;
+  enter_stream_order(p);
+  if (warp == 0) drawer.start(p);
+  ROLLED for (u32 drawn = 0;; ++drawn) {
+    WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
+    if (warp == 0) drawer.deliver(p, item);
+    __syncthreads();
+    if (item.rows == 0) break;
+    attend(p, item, warp, drawer);
+  }
+  leave_stream_order(p);
+}

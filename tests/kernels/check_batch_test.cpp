@@ -1,0 +1,79 @@
+// `Dispatch::check` accepts every valid batch, and names the first request of a bad one.
+#include "attnjit/error.h"
+#include "kernels/check.h"
+
+namespace attnjit::test {
+namespace {
+
+using reference::KeyForm;
+
+const Requests requests = {{1, 40}, {0, 0}, {20, 70}, {3, 900}};
+
+/// The message that `check` throws, or nothing.
+std::string verdict(const Rig& rig, const Problem& problem) {
+  const Dispatch checker = rig.load(problem.spec, Operation::check);
+  const auto turn = rig.exclusive();
+  const DeviceProblem placed(rig.device, problem);
+  try {
+    checker.check(placed.batch, placed.args);
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), ErrorCode::invalid_argument);
+    return error.what();
+  }
+  return "";
+}
+
+int& entry(const Tensor& tensor, std::int64_t index) { return static_cast<int*>(tensor.data)[index]; }
+
+struct Damage {
+  KeyForm keys;
+  void (*make)(const Batch&);
+  const char* message;  ///< How it starts.
+};
+
+const Damage damages[] = {
+    {KeyForm::block_table, [](const Batch& b) { entry(b.kv_lens, 2) = -1; }, "request 2: its length in kv_lens is -1;"},
+    {KeyForm::block_table, [](const Batch& b) { entry(b.kv_lens, 0) = 913; },
+     "request 0: its length in kv_lens is 913; accepted: 0 to 912"},
+    {KeyForm::block_table, [](const Batch& b) { entry(b.q_indptr, 4) = 25; },
+     "request 3: its length by q_indptr is 4; accepted: 0 to 3"},
+    {KeyForm::block_table,
+     [](const Batch& b) { entry(b.page_table, 3 * 57 + 50) = entry(b.page_table, 3 * 57 + 33) = -7; },
+     "request 3: its page 33 in page_table is -7;"},
+    {KeyForm::block_table, [](const Batch& b) { entry(b.page_table, 3 * 57) = entry(b.page_table, 2 * 57 + 4) = 5000; },
+     "request 2: its page 4 in page_table is 5000;"},
+    {KeyForm::csr, [](const Batch& b) { entry(b.last_page_len, 0) = 17; },
+     "request 0: its last_page_len is 17; accepted: 1 to 16"},
+    {KeyForm::csr, [](const Batch& b) { entry(b.page_indices, 4) = 5000; },
+     "request 2: its page 1 in page_indices is 5000;"},
+    {KeyForm::contiguous, [](const Batch& b) { entry(b.kv_indptr, 4) = 50000; }, "request 3: its length by kv_indptr"},
+    {KeyForm::linear_rows, [](const Batch& b) { entry(b.cache_rows, 2) = 99; }, "request 2: its row of the cache is 99;"},
+};
+
+Spec spec_for(KeyForm keys) {
+  return spec_with(keys == KeyForm::block_table || keys == KeyForm::csr ? "" : R"("page_size": 0)");
+}
+
+DEVICE_TEST(CheckBatch, NamesTheFirstBadRequest) {
+  for (const Damage& damage : damages) {
+    const Problem problem = generate(spec_for(damage.keys), requests, {.keys = damage.keys});
+    EXPECT_EQ(verdict(rig, problem), "");
+    damage.make(problem.batch);
+    const std::string message = verdict(rig, problem);
+    EXPECT_TRUE(message.starts_with(damage.message)) << message << "\nshould start with\n" << damage.message;
+  }
+}
+
+// The generator gives such pages wild ids, and such requests garbage.
+DEVICE_TEST(CheckBatch, IgnoresPagesBehindTheWindowAndDeadRequests) {
+  const Problem problem =
+      generate(spec_with(R"("mask": {"window": 50, "custom": true})"), requests, {.dead_requests = 2});
+  EXPECT_EQ(verdict(rig, problem), "");
+  entry(problem.args.mask_indptr, 3) = entry(problem.args.mask_indptr, 2) + 174;
+  EXPECT_TRUE(verdict(rig, problem).starts_with("request 2: its count of bytes by mask_indptr is 174; accepted: 175"));
+  entry(problem.batch.live_requests, 0) = 7;
+  EXPECT_EQ(verdict(rig, problem), "live_requests is 7; accepted: 0 to 6");
+}
+
+}  // namespace
+}  // namespace attnjit::test
