@@ -118,16 +118,18 @@ void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
       kernel, "QUERIES_IN_REGISTERS",
       fits ? Pick{1, "it saves shared memory bandwidth and frees Q's buffer early"} : Pick{0, "no registers to spare"},
       0, shape.wide ? 0 : 1);
-  const bool doubled = !shape.wide && !shape.decode && !shape.queries_in_registers.value;
+  const bool doubled = !shape.wide && !shape.queries_in_registers.value;
   shape.query_stages = tuner.pick(kernel, "QUERY_STAGES",
                                   doubled ? Pick{2, "the next item's Q loads early"} : Pick{1, "one is enough"}, 1, 2);
 }
 
 Pick preferred_overlap(const Shape& shape) {
+  if (shape.decode) return {0, "memory is the limit"};
   if (shape.wide || (!shape.queries_in_registers.value && shape.query_stages.value == 1)) {
     return {0, "the next item's Q cannot arrive early enough"};
   }
-  if (shape.consumer_groups() == 3) return {0, "no registers to spare"};
+  const bool two_edges = shape.spec.mask.window || shape.spec.mask.chunk;
+  if (shape.consumer_groups() == 3 || (two_edges && shape.queries_in_registers.value)) return {0, "no registers to spare"};
   return {1, "an item's first product shares a turn with the last of the one before"};
 }
 
@@ -176,15 +178,21 @@ Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& t
   return shape;
 }
 
+int producer_registers(const Shape& shape) {
+  if (shape.threads() == 512) return 32;
+  if (shape.loaders.value == 256) return 128;
+  if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) ? 88 : 72;
+  return shape.wide ? 56 : 40;
+}
+
 /// A block of three or four groups starts with too few registers for a consumer, so the producer gives up some.
 std::vector<Constant> register_choices(const Shape& shape, Tuner& tuner) {
   const int groups = shape.threads() / 128;
   const int at_launch = 512 / groups / 8 * 8;
   const int producers = shape.loaders.value / 128;
-  const int usual = groups == 4 ? 32 : producers == 2 ? 128 : shape.loader == Loader::preparing ? 72 : 40;
   const Pick producer = groups == 2 ? Pick{0, "both groups have all that they can use"}
                                     : tuner.pick(shape.decode ? "decode" : "prefill", "PRODUCER_REGISTERS",
-                                                 {usual, "enough for its loader"}, 24, at_launch, 8);
+                                                 {producer_registers(shape), "enough for its loader"}, 24, at_launch, 8);
   const int rest = (groups * at_launch - producers * producer.value) / shape.consumer_groups() / 8 * 8;
   return {choice("PRODUCER_REGISTERS", producer),
           Constant::integer("CONSUMER_REGISTERS", groups == 2 ? 0 : std::min(rest, 240),

@@ -3,60 +3,39 @@
 #pragma once
 #include "attention/item.cuh"
 
-// The list is run through once for each section of KV heads.
-struct ListPlace {
-  u32 entry, kv_head;
+DEVICE u32 all_tickets(const AttentionParams& p) { return load(&p.list->items) * KV_HEADS; }
 
-  DEVICE ListPlace(const AttentionParams& p, u32 ticket) {
-    const u32 items = max(load(&p.list->items), 1);
-    const u32 heads = DECODE ? KV_HEADS : load(&p.list->section_heads);
-    const u32 turn = ticket / heads, section = DECODE ? 0 : turn / items;
-    entry = turn - section * items;
-    kv_head = section * heads + (ticket - turn * heads);
+// The tickets that blocks hold from the start.
+DEVICE u32 dealt_tickets(const AttentionParams& p) {
+  if constexpr (DECODE) return p.beside ? 0 : gridDim.x;
+  return load(&p.list->workers);
+}
+
+// Lane 0 gets a ticket, counted from the end of the dealt ones. Nothing waits for it until `draw_item`, which would
+// not be so with atomicAdd: the compiler shares that among the lanes on the spot.
+DEVICE u32 take_ticket(const AttentionParams& p) {
+  return threadIdx.x % 32 == 0 && dealt_tickets(p) < all_tickets(p) ? atomicInc(p.next_ticket, 1u << 31) : 0;
+}
+
+DEVICE u32 first_ticket(const AttentionParams& p) {
+  if (dealt_tickets(p) == 0) return take_ticket(p);
+  return blockIdx.x < dealt_tickets(p) ? blockIdx.x - dealt_tickets(p) : all_tickets(p);
+}
+
+// Copies the ticket's item to shared memory. The list is run through once for each section of KV heads.
+DEVICE void draw_item(const AttentionParams& p, u32 ticket, WorkItem& item) {
+  const int lane = threadIdx.x % 32;
+  const u32 number = dealt_tickets(p) + __shfl_sync(ALL_LANES, ticket, 0);
+  const u32 items = load(&p.list->items);
+  const u32 heads = DECODE ? KV_HEADS : load(&p.list->section_heads);
+  const u32 turn = number / heads, section = DECODE ? 0 : turn / max(items, 1u);
+
+  // The list has room for an entry past its end for every block, so this load need not wait for `items`.
+  const int* from = reinterpret_cast<const int*>(p.items + (turn - section * max(items, 1u)));
+  if (lane < static_cast<int>(sizeof(WorkItem) / 4)) reinterpret_cast<int*>(&item)[lane] = load(from + lane);
+  __syncwarp();
+  if (lane == 0) {
+    item.kv_head = section * heads + (number - turn * heads);
+    if (number >= items * KV_HEADS) item.rows = 0;
   }
-};
-
-// `take_ticket`, `look_up` and `deliver` each start a memory access or need the one before, so that other work can go
-// between them.
-class ItemDrawer {
- public:
-  // The first two at once, for a block's first item.
-  DEVICE void start(const AttentionParams& p) {
-    if (dealt(p) == 0) take_ticket(p);
-    if (dealt(p) > 0) ticket = blockIdx.x < dealt(p) ? blockIdx.x - dealt(p) : tickets(p);
-    look_up(p);
-  }
-
-  DEVICE void take_ticket(const AttentionParams& p) {
-    if (threadIdx.x % 32 == 0) ticket = dealt(p) < tickets(p) ? atomicAdd(p.next_ticket, 1) : 0;
-  }
-
-  // The list has room for an entry past its end for every block, so this need not know whether the item exists.
-  DEVICE void look_up(const AttentionParams& p) {
-    ticket = dealt(p) + __shfl_sync(ALL_LANES, ticket, 0);
-    const int* from = reinterpret_cast<const int*>(p.items + ListPlace(p, ticket).entry);
-    if (threadIdx.x % 32 < WORDS) word = load(from + threadIdx.x % 32);
-  }
-
-  DEVICE void deliver(const AttentionParams& p, WorkItem& item) const {
-    if (threadIdx.x % 32 < WORDS) reinterpret_cast<int*>(&item)[threadIdx.x % 32] = word;
-    __syncwarp();
-    if (threadIdx.x % 32 != 0) return;
-    item.kv_head = ListPlace(p, ticket).kv_head;
-    if (ticket >= tickets(p)) item.rows = 0;
-  }
-
- private:
-  static constexpr u32 WORDS = sizeof(WorkItem) / 4;
-
-  DEVICE static u32 tickets(const AttentionParams& p) { return load(&p.list->items) * KV_HEADS; }
-
-  // The tickets that blocks hold from the start.
-  DEVICE static u32 dealt(const AttentionParams& p) {
-    if constexpr (DECODE) return p.beside ? 0 : gridDim.x;
-    return load(&p.list->workers);
-  }
-
-  u32 ticket = 0;
-  int word = 0;  // each lane holds one of the item
-};
+}

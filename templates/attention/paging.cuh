@@ -14,8 +14,7 @@ static_assert(KEYS % TEAMS == 0 && RUNS <= 8, "each member of a team looks up on
 struct TileSource {
   int tile;
   int head;
-  int page;  // of this member's run
-  int row;   // of the team's first key
+  int page, row;  // where this member's run starts
   u32 live;  // a bit for each key; dead ones are not read, and neither are their table entries
 };
 
@@ -30,7 +29,7 @@ DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
   const int run_start = team_member() % RUNS * RUN_KEYS;
   const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
   const int page = run_lives ? page_of(table, item.request, first_key + run_start) : 0;
-  return {tile, item.kv_head, page, row_in_page(item.request, first_key), live};
+  return {tile, item.kv_head, page, row_in_page(item.request, first_key + run_start), live};
 }
 
 // A team copies BYTES and zeros up to PADDED. `place(byte)` is where a byte goes.
@@ -51,10 +50,9 @@ DEVICE void copy_row(const char* from, bool live, Place place) {
 // Starts the copies of a team's keys. Dead ones become zeros. `place(key in the team, byte)` is where a byte goes.
 template <int BYTES, int PADDED = BYTES, class Place>
 DEVICE void gather(const TileSource& source, const View& cache, Place place) {
+  const u64 own = reinterpret_cast<u64>(address(cache, source.page, source.row, source.head));
   UNROLL for (int run = 0; run < RUNS; ++run) {
-    const int page = RUNS == 1 ? source.page : __shfl_sync(ALL_LANES, source.page, run, 8);
-    const int row = RUNS == 1 ? source.row : static_cast<u32>(source.row + run * RUN_KEYS) % max(PAGE_SIZE, 1);
-    const char* from = address(cache, page, row, source.head);
+    const char* from = reinterpret_cast<const char*>(RUNS == 1 ? own : __shfl_sync(ALL_LANES, own, run, 8));
     UNROLL for (int key = run * RUN_KEYS; key < (run + 1) * RUN_KEYS; ++key, from += cache.row) {
       copy_row<BYTES, PADDED>(from, source.live >> key & 1, [&](int byte) { return place(key, byte); });
     }

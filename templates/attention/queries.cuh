@@ -9,8 +9,9 @@
 // Otherwise the tile is complete when `load_queries` returns.
 constexpr bool QUERIES_IN_FLIGHT = SAME<QueryType, OperandType> && !ROPE;
 
+// The item is a copy, as one in shared memory would be read again for every row.
 template <class Stored = QueryType>
-DEVICE void load_queries(const AttentionParams& p, const WorkItem& item, Tile<ROWS> tile) {
+DEVICE void load_queries(const AttentionParams& p, const WorkItem item, Tile<ROWS> tile) {
   constexpr int TEAM_ROWS = ROWS / TEAMS;
   constexpr int CHUNK_CHANNELS = 128 / OperandType::BITS;
   const Request& request = item.request;

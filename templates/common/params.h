@@ -43,7 +43,7 @@ struct AttentionParams {
   HookTensors tensors;
   Outputs outputs;
   const WorkList* list;
-  int* next_ticket;
+  unsigned* next_ticket;
   const WorkItem* items;
   int beside;  // whether this kernel starts while the prefill kernel runs
 };

@@ -40,7 +40,7 @@ struct alignas(16) WorkHeader {
   WorkList lists[LISTS];
   int live_requests;
   int token_begin, token_end;  // the tokens of a ragged batch that belong to a request
-  int next_ticket[LISTS];      // 0 between runs
+  unsigned next_ticket[LISTS];  // 0 between runs
 };
 
 // What the scheduler notes of a tile of query rows before it splits and sorts them.

@@ -15,11 +15,8 @@ struct Loader {
 
   DEVICE static Source find(const WorkItem& item, const int* table, int tile) { return locate(item, table, tile); }
 
-  DEVICE void load_keys(const Source& source, bool opens_item) {
-    copy(source, true, keys);
-    if (opens_item) sender.send(p);
-  }
-
+  DEVICE void open_item() { sender.send(p); }
+  DEVICE void load_keys(const Source& source) { copy(source, true, keys); }
   DEVICE void load_values(const Source& source) { copy(source, false, values); }
 
   DEVICE void drain() {

@@ -23,13 +23,16 @@ struct Loader {
   ItemSender sender;
   Job queue[LOOKAHEAD] = {};
   int slot = 0;
+  bool opens_item = false;
 
   DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
 
   DEVICE static Source find(const WorkItem& item, const int* table, int tile) { return locate(item, table, tile); }
 
-  DEVICE void load_keys(const Source& source, bool opens_item) { submit(source, true, opens_item, landing_keys); }
-  DEVICE void load_values(const Source& source) { submit(source, false, false, landing_values); }
+  // The item follows its first tile, because the consumers may need the tiles in flight before they can take it.
+  DEVICE void open_item() { opens_item = true; }
+  DEVICE void load_keys(const Source& source) { submit(source, true, landing_keys); }
+  DEVICE void load_values(const Source& source) { submit(source, false, landing_values); }
 
   DEVICE void drain() {
     ROLLED for (int i = 0; i < LOOKAHEAD; ++i) {
@@ -43,12 +46,13 @@ struct Loader {
   // The oldest job and the next one use the same slot.
   DEVICE u32 staging_slot() const { return shared_address(shared().scratch) + slot * TEAMS * TEAM_SLOT_BYTES; }
 
-  DEVICE void submit(const Source& source, bool is_keys, bool opens_item, KeyRing& landing) {
+  DEVICE void submit(const Source& source, bool is_keys, KeyRing& landing) {
     finish_oldest();
     if (!is_staged(is_keys)) landing.wait_until_empty();
     fetch_tile(p, source, is_keys, is_staged(is_keys) ? staging_slot() : landing.tile().base);
     landing.advance();
     push({static_cast<u32>(source.tile), true, is_keys, opens_item});
+    opens_item = false;
   }
 
   DEVICE void push(Job job) {

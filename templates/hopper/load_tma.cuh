@@ -32,11 +32,8 @@ struct Loader {
     return {item.kv_head, live ? page_of(table, item.request, key) : -1, row_in_page(item.request, key)};
   }
 
-  DEVICE void load_keys(const Source& source, bool opens_item) {
-    copy<ceil_div(QK_ROW_BYTES, PANEL_WIDTH)>(source, p.k_map, keys);
-    if (opens_item) sender.send(p);
-  }
-
+  DEVICE void open_item() { sender.send(p); }
+  DEVICE void load_keys(const Source& source) { copy<ceil_div(QK_ROW_BYTES, PANEL_WIDTH)>(source, p.k_map, keys); }
   DEVICE void load_values(const Source& source) { copy<ceil_div(2 * V_DIM, PANEL_WIDTH)>(source, p.v_map, values); }
 
   DEVICE void drain() {}

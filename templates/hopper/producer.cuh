@@ -9,25 +9,23 @@ DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
   Loader::Source values;  // V trails K by one tile
   bool values_pending = false;
-  ItemDrawer drawer;
   enter_stream_order(p);
-  if (warp == 0) drawer.start(p);
+  u32 ticket = warp == 0 ? first_ticket(p) : 0;
 
   ROLLED for (u32 drawn = 0;; ++drawn) {
     WorkItem& item = shared().items[drawn % Shared::MAILBOX];
-    if (warp == 0) drawer.deliver(p, item);
+    if (warp == 0) draw_item(p, ticket, item);
     barrier_sync(ITEM_DRAWN, LOADERS);
     if (item.rows == 0) break;
     const Steps steps = item.steps;
-    const int drawing_step = min(steps.begin + (X & 1 ? 0 : 1), steps.end - 1);  // early enough to hide it, and no earlier
+    loader.open_item();
 
     ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
+      if (warp == 0 && step == steps.begin) ticket = take_ticket(p);
       const Loader::Source keys = Loader::find(item, p.batch.k_table, tile_of(steps, step));
       const Loader::Source next_values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
-      if (warp == 0 && step == drawing_step) drawer.take_ticket(p);
-      loader.load_keys(keys, step == steps.end - 1);
+      loader.load_keys(keys);
       if (values_pending) loader.load_values(values);
-      if (warp == 0 && step == drawing_step) drawer.look_up(p);
       values = next_values;
       values_pending = !SHARED_KV;
     }

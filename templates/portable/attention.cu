@@ -6,7 +6,7 @@
 #include "portable/pipeline.cuh"
 #include "portable/products.cuh"
 
-DEVICE void attend(const AttentionParams& p, const WorkItem& item, ItemDrawer& drawer) {
+DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
   constexpr int ROW_WARPS = ROWS / (16 * BANDS);
   const int warp = warp_index();
   const int warp_row = warp % ROW_WARPS * 16 * BANDS;
@@ -39,24 +39,19 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item, ItemDrawer& d
     multiply_values(out, weights, values, first_column);
   }
 
-  drawer = {};
-  if (warp == 0) drawer.take_ticket(p);
   write_rows(p, item, warp_row, first_column, out[0], softmax[0]);
   if constexpr (BANDS == 2) write_rows(p, item, warp_row + 16, first_column, out[BANDS - 1], softmax[BANDS - 1]);
-  if (warp == 0) drawer.look_up(p);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
   enter_stream_order(p);
-  ItemDrawer drawer;
-  if (warp_index() == 0) drawer.start(p);
   ROLLED for (u32 drawn = 0;; ++drawn) {
     WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
-    if (warp_index() == 0) drawer.deliver(p, item);
+    if (warp_index() == 0) draw_item(p, drawn == 0 ? first_ticket(p) : take_ticket(p), item);
     __syncthreads();
     if (item.rows == 0) break;
-    attend(p, item, drawer);
+    attend(p, item);
   }
   leave_stream_order(p);
 }

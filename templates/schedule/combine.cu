@@ -109,5 +109,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   } else {
     clear_ragged_padding(p, header, warp, warps);
   }
-  if (blockIdx.x == 0 && threadIdx.x < LISTS) store(p.header->next_ticket + threadIdx.x, 0);
+  if (blockIdx.x == 0 && threadIdx.x < LISTS) store(p.header->next_ticket + threadIdx.x, 0u);
 }

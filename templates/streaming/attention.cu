@@ -3,10 +3,10 @@
 #include "attention/score.cuh"
 #include "streaming/join.cuh"
 
-DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp, ItemDrawer& drawer) {
+DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp) {
+  Ring ring(p, item, warp);
   Queries queries;
   queries.read(p, item);
-  Ring ring(p, item, warp);
   Scorer<> scorer;
   scorer.begin(p, item, 0);
   Softmax softmax;
@@ -15,7 +15,6 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp, Ite
   ROLLED for (int step = item.steps.end - 1; step >= item.steps.begin; --step) {
     const int tile = tile_of(item.steps, step);
     const int first_key = tile * KEYS + warp * WARP_KEYS;
-    if (warp == 0 && step == item.steps.begin) drawer.take_ticket(p);
     float scores[WARP_KEYS / 2];
     u32 weights[WARP_KEYS / 4];
 
@@ -26,25 +25,23 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp, Ite
     to_operand(weights, scores);
     multiply_values(sums, weights, ring.next_values());
   }
-
-  if (warp == 0) drawer.look_up(p);
   publish(result_of(warp), sums, softmax);
-  __syncthreads();
-  join_and_write(p, item, warp);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
   const int warp = warp_index();
-  ItemDrawer drawer;
   enter_stream_order(p);
-  if (warp == 0) drawer.start(p);
+  u32 ticket = warp == 0 ? first_ticket(p) : 0;
   ROLLED for (u32 drawn = 0;; ++drawn) {
     WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
-    if (warp == 0) drawer.deliver(p, item);
+    if (warp == 0) draw_item(p, ticket, item);
     __syncthreads();
     if (item.rows == 0) break;
-    attend(p, item, warp, drawer);
+    attend(p, item, warp);
+    if (warp == 0) ticket = take_ticket(p);
+    __syncthreads();
+    join_and_write(p, item, warp);
   }
   leave_stream_order(p);
 }
