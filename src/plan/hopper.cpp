@@ -23,7 +23,7 @@ struct Shape {
   bool decode = false;
   bool wide = false;
   Loader loader = Loader::tma;
-  Pick rows{}, keys{}, stages{}, loaders{}, lookahead{}, query_stages{}, queries_in_registers{}, overlap_items{};
+  Pick rows{}, keys{}, stages{}, loaders{}, lookahead{}, query_stages{}, queries_in_registers{};
 
   bool fp8() const { return operands.scores == DType::fp8_e4m3; }
   bool widened() const { return *spec.kv_dtype != operands.scores; }
@@ -93,7 +93,7 @@ Pick preferred_keys(const Shape& shape) {
 Pick preferred_stages(const Shape& shape) {
   if (shape.widened()) return {2, "staging slots hide the latency"};
   if (shape.decode && shape.loader != Loader::preparing) {
-    return {std::clamp(ceil_div(128 * kib, shape.stage_bytes()), 2, 6), "128 KiB in flight saturate memory"};
+    return {std::clamp(ceil_div(96 * kib, shape.stage_bytes()), 2, 6), "96 KiB in flight saturate memory"};
   }
   return {3, "a third stage hides the start of each item"};
 }
@@ -121,16 +121,6 @@ void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
   const bool doubled = !shape.wide && !shape.queries_in_registers.value;
   shape.query_stages = tuner.pick(kernel, "QUERY_STAGES",
                                   doubled ? Pick{2, "the next item's Q loads early"} : Pick{1, "one is enough"}, 1, 2);
-}
-
-Pick preferred_overlap(const Shape& shape) {
-  if (shape.decode) return {0, "memory is the limit"};
-  if (shape.wide || (!shape.queries_in_registers.value && shape.query_stages.value == 1)) {
-    return {0, "the next item's Q cannot arrive early enough"};
-  }
-  const bool two_edges = shape.spec.mask.window || shape.spec.mask.chunk;
-  if (shape.consumer_groups() == 3 || (two_edges && shape.queries_in_registers.value)) return {0, "no registers to spare"};
-  return {1, "an item's first product shares a turn with the last of the one before"};
 }
 
 /// Gives up what matters least until the shape fits.
@@ -173,8 +163,6 @@ Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& t
     if (shape.keys.value == key_step) fail(ErrorCode::unsupported, "no tile of {} fits shared memory", kernel);
     shape.keys = {shape.keys.value - key_step, "the most that shared memory allows"};
   }
-
-  shape.overlap_items = tuner.pick(kernel, "OVERLAP_ITEMS", preferred_overlap(shape), 0, shape.wide ? 0 : 1);
   return shape;
 }
 
@@ -228,7 +216,6 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
       choice("STAGES", shape.stages),
       choice("QUERY_STAGES", shape.query_stages),
       flag_choice("QUERIES_IN_REGISTERS", shape.queries_in_registers),
-      flag_choice("OVERLAP_ITEMS", shape.overlap_items),
       loader_choice(shape.loader),
       choice("LOADERS", shape.loaders),
   };
@@ -238,7 +225,7 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
   }
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8())
-    recipe.choices.push_back(Constant::integer("CARRY_STEPS", 16, "FP8 sums lose under 0.5% over this many"));
+    recipe.choices.push_back(Constant::integer("CARRY_STEPS", 4, "FP8 sums lose under 1% over this many"));
   extend(recipe.choices, register_choices(shape, tuner));
 
   for (const Loader other : {Loader::tma, Loader::gather, Loader::preparing}) {

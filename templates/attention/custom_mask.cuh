@@ -6,14 +6,14 @@
 static_assert(KEYS <= 128, "a quad holds one row's bits for a tile");
 
 // The bits of one token for 32 keys of the tile: each lane of a quad takes the next 32.
-DEVICE u32 load_mask_word(const AttentionParams& p, const Request& request, int token, int first_key) {
+DEVICE u32 load_mask_word(const u8* bits, const Request& request, int token, int first_key) {
   const int width = TAIL_MASK ? request.q_len : request.kv_len;
   const int column = first_key + 32 * quad_lane() - (request.kv_len - width);
   if (TAIL_MASK && column <= -32) return ~0u;
 
   // Rows do not start at a byte. Only bytes that hold a bit of this row are read.
   const i64 row_start = i64{token} * width;
-  const u8* bytes = p.mask_bits + load(p.mask_indptr + request.index) + (row_start >> 3);
+  const u8* bytes = bits + (row_start >> 3);
   const int first_bit = static_cast<int>(row_start & 7) + column;
   const u32 row_bytes = width > 0 ? ceil_div(static_cast<int>(row_start & 7) + width, 8) : 0;
   u32 words[2] = {0, 0};
@@ -26,11 +26,14 @@ DEVICE u32 load_mask_word(const AttentionParams& p, const Request& request, int 
 }
 
 template <int N>
-DEVICE void apply_mask_words(float (&scores)[N], int r, u32 own_word) {
-  UNROLL for (int w = 0; w < ceil_div(N, 16); ++w) {
-    const u32 word = __shfl_sync(ALL_LANES, own_word, w, 4) >> 2 * quad_lane();
-    UNROLL for (int c = 8 * w; c < min(8 * w + 8, N / 2); ++c) {
-      if (!(word & 1u << column_offset(c) % 32)) scores[fragment_index(r, c)] = -INFINITE;
+DEVICE void apply_mask_words(float (&scores)[N], const u32 (&own_words)[2]) {
+  if (!__any_sync(ALL_LANES, (own_words[0] & own_words[1]) != ~0u)) return;
+  UNROLL for (int r = 0; r < 2; ++r) {
+    UNROLL for (int w = 0; w < ceil_div(N, 16); ++w) {
+      const u32 word = __shfl_sync(ALL_LANES, own_words[r], w, 4) >> 2 * quad_lane();
+      UNROLL for (int c = 8 * w; c < min(8 * w + 8, N / 2); ++c) {
+        if (!(word & 1u << column_offset(c) % 32)) scores[fragment_index(r, c)] = -INFINITE;
+      }
     }
   }
 }

@@ -6,6 +6,7 @@
 #include "attention/hooks.cuh"  // if HOOKS
 #include "attention/item.cuh"
 #include "attention/keys.cuh"
+#include "attention/softcap.cuh"  // if CAPPED
 
 // The state of a thread's two rows. Scores stay in units that cost no multiplication of their own: see `to_log2`.
 // (It is a template only so that the parts which a spec turns off need not be in the source.)
@@ -15,10 +16,12 @@ struct Scorer {
   int q_pos[2];
   float scale;     // from a stored dot product to a logit
   float slope[2];  // ALiBi's, in score units
+  int mask_start;  // the request's first byte of a custom mask
   u32 mask_word[2];
 
   DEVICE void begin(const Params& p, const WorkItem& item, int warp_row) {
     scale = SCALE;
+    if constexpr (CUSTOM_MASK) mask_start = load(p.mask_indptr + item.request.index);
     if constexpr (QueryType::BITS < 16) scale *= scale_of(p.q_scale, item.kv_head);
     if constexpr (CacheType::BITS < 16) scale = fmaxf(scale * scale_of(p.k_scale, item.kv_head), 1e-30f);
     UNROLL for (int r = 0; r < 2; ++r) {
@@ -31,37 +34,36 @@ struct Scorer {
   // Starts the loads that `apply` needs, so that they can overlap the product. `start` is the first key.
   DEVICE void prepare(const Params& p, const WorkItem& item, int start) {
     if constexpr (CUSTOM_MASK) {
-      UNROLL for (int r = 0; r < 2; ++r) mask_word[r] = load_mask_word(p, item.request, row[r].token, start);
+      const auto* bits = p.mask_bits + mask_start;
+      UNROLL for (int r = 0; r < 2; ++r) mask_word[r] = load_mask_word(bits, item.request, row[r].token, start);
     }
   }
 
   template <int N>
   DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int start, bool edge) const {
     const int first_key = start + 2 * quad_lane();
-    UNROLL for (int r = 0; r < 2; ++r) bend(scores, r, first_key);
+    if constexpr (CAPPED) scaled_tanh(scores, scale * (1.0f / unit()), edge);
+    if constexpr (ALIBI) {
+      UNROLL for (int r = 0; r < 2; ++r) subtract_distance(scores, r, first_key);
+    }
     if (edge) {
       UNROLL for (int r = 0; r < 2; ++r) mask<true>(p, item.request, scores, r, first_key);
     } else {
       UNROLL for (int r = 0; r < 2; ++r) mask<false>(p, item.request, scores, r, first_key);
     }
-    if constexpr (CUSTOM_MASK) {
-      UNROLL for (int r = 0; r < 2; ++r) apply_mask_words(scores, r, mask_word[r]);
-    }
+    if constexpr (CUSTOM_MASK) apply_mask_words(scores, mask_word);
   }
 
   // The factor from a score that `apply` has left to a logit in base 2.
   DEVICE float to_log2() const { return SCORE_MOD ? 1.0f : unit() * LOG2_E; }
 
  private:
-  DEVICE float unit() const { return SOFTCAP > 0 ? SOFTCAP : scale; }
+  DEVICE float unit() const { return CAPPED ? SOFTCAP : scale; }
 
   template <int N>
-  DEVICE void bend(float (&scores)[N], int r, int first_key) const {
-    UNROLL for (int c = 0; c < N / 2; ++c) {
-      float& x = scores[fragment_index(r, c)];
-      if constexpr (SOFTCAP > 0) x = fast_tanh(x * (scale * (1.0f / unit())));
-      if constexpr (ALIBI) x -= slope[r] * fabsf(static_cast<float>(q_pos[r] - first_key) - column_offset(c));
-    }
+  DEVICE void subtract_distance(float (&scores)[N], int r, int first_key) const {
+    const float distance = static_cast<float>(q_pos[r] - first_key);
+    UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(r, c)] -= slope[r] * fabsf(distance - column_offset(c));
   }
 
   // Hooks see only the pairs that the built-in masks show, so they may index by position without a check.

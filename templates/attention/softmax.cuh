@@ -4,8 +4,8 @@
 
 // Multiplies the results so far when a row's shift moves.
 struct Rescale {
-  float factor[2];
-  bool needed;
+  float factor[2] = {1.0f, 1.0f};
+  bool needed = false;  // by any row of the warp
 
   template <int N>
   DEVICE void apply(float (&out)[N]) const {

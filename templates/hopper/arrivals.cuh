@@ -5,7 +5,7 @@
 
 DEVICE void await_tile(const KeyRing& ring) {
   ring.wait_until_full();
-  if constexpr (!TMA_LOADER && !(X & 8)) fence_async_proxy();
+  if constexpr (!TMA_LOADER) fence_async_proxy();
 }
 
 // TMA copies whole boxes, so dead keys may bring NaN, which a weight of 0 would not cancel.

@@ -18,24 +18,10 @@ class Consumer {
     if (group == GROUPS - 1) pass_turn();
     receive();
     enter_stream_order(p);
-    if constexpr (OVERLAP_ITEMS) {
-      if (item->rows == 0) return;
+    for (; item->rows > 0; receive()) {
       first_tile();
-      const WorkItem* ending;
-      while (true) {
-        ROLLED while (--step >= steps.begin) next_tile();
-        ending = item;
-        receive();
-        if (item->rows == 0) break;
-        first_tile_after(*ending);
-      }
-      finish(*ending);
-    } else {
-      for (; item->rows > 0; receive()) {
-        first_tile();
-        ROLLED while (--step >= steps.begin) next_tile();
-        finish(*item);
-      }
+      ROLLED while (--step >= steps.begin) next_tile();
+      finish();
     }
   }
 
@@ -64,29 +50,13 @@ class Consumer {
     ready_values(carry.take(out, softmax, step));
   }
 
-  // The first scores of this item share a turn with the last values of the one before.
-  DEVICE void first_tile_after(const WorkItem& ending) {
-    take_turn<true>();
-    multiply_keys();
-    multiply_values();
-    pass_turn();
-    const Softmax totals = softmax;
-    begin_item();
-    weigh<1>();
-    await_values();
-    to_operand(weights, scores);
-    carry.give_back(out, totals);
-    if (!(X & 16) || p.beside) write_rows(p, ending, warp_row, 0, out, totals);
-    ready_values(true);
-  }
-
-  DEVICE void finish(const WorkItem& ending) {
+  DEVICE void finish() {
     take_turn<false>();
     multiply_values();
     pass_turn();
     await_values();
     carry.give_back(out, softmax);
-    write_rows(p, ending, warp_row, 0, out, softmax);
+    write_rows(p, *item, warp_row, 0, out, softmax);
   }
 
   DEVICE void receive() {

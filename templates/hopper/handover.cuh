@@ -10,7 +10,7 @@ struct ItemSender {
   // Sends the next item of the mailbox.
   DEVICE void send(const AttentionParams& p) {
     ring.wait_until_empty();
-    if ((X & 32) && sent > 0) ++sent; else load_queries(p, shared().items[sent++ % Shared::MAILBOX], ring.tile());
+    load_queries(p, shared().items[sent++ % Shared::MAILBOX], ring.tile());
     if constexpr (QUERIES_IN_FLIGHT) {
       mbarrier_arrive_after_copies(ring.full());
     } else {

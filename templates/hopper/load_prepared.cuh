@@ -81,7 +81,6 @@ struct Loader {
     if constexpr (FP8_PRODUCTS) {
       if (!is_keys) transpose_values(KeyTile{staging_slot()}, ring.tile());
     }
-    if constexpr (X & 2) fence_async_proxy();
     __syncwarp();
     if (threadIdx.x % 32 == 0) mbarrier_arrive(ring.full());
     ring.advance();

@@ -7,8 +7,6 @@
 
 DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
-  Loader::Source values;  // V trails K by one tile
-  bool values_pending = false;
   enter_stream_order(p);
   u32 ticket = warp == 0 ? first_ticket(p) : 0;
 
@@ -18,6 +16,7 @@ DEVICE void produce(const AttentionParams& p, int warp) {
     barrier_sync(ITEM_DRAWN, LOADERS);
     if (item.rows == 0) break;
     const Steps steps = item.steps;
+    Loader::Source values;  // V trails K by one tile
     loader.open_item();
 
     ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
@@ -25,16 +24,11 @@ DEVICE void produce(const AttentionParams& p, int warp) {
       const Loader::Source keys = Loader::find(item, p.batch.k_table, tile_of(steps, step));
       const Loader::Source next_values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
       loader.load_keys(keys);
-      if (values_pending) loader.load_values(values);
+      if (!SHARED_KV && step < steps.end - 1) loader.load_values(values);
       values = next_values;
-      values_pending = !SHARED_KV;
     }
-    if (!OVERLAP_ITEMS && values_pending) {
-      loader.load_values(values);
-      values_pending = false;
-    }
+    if (!SHARED_KV) loader.load_values(values);
   }
-  if (OVERLAP_ITEMS && values_pending) loader.load_values(values);
   loader.drain();
   loader.sender.close();
   leave_stream_order(p);

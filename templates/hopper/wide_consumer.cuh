@@ -83,6 +83,7 @@ class Consumer {
         const Vector<float, 2> factors = exchange().rescale[thread()];
         rescale = {{factors.at[0], factors.at[1]}};
       });
+      rescale.needed = __any_sync(ALL_LANES, rescale.factor[0] != 1.0f || rescale.factor[1] != 1.0f);
       add_values(rescale, step == steps.end - 1);
     }
     take([&] {

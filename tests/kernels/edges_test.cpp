@@ -59,6 +59,27 @@ DEVICE_TEST(Range, ScoresMayRiseOrFallSteadily) {
   }
 }
 
+// Large logits make later steps rescale, also where one group of threads computes the weights for another.
+DEVICE_TEST(Range, LaterTilesMayRaiseTheMaximum) {
+  for (const char* members : {"", R"("kv_dtype": "fp8_e4m3")", R"("dtype": "fp8_e4m3")",
+                              R"("heads": 2, "kv_heads": 1, "head_dim": 512, "page_size": 256)",
+                              R"("heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true,
+                                 "page_size": 64)"}) {
+    const Problem problem = generate(spec_with(members), {{1, 600}, {40, 600}}, {.q_gain = 12});
+    const Dispatch attention = rig.load(problem.spec);
+    DeviceProblem placed(rig.device, problem);
+    placed.capacity.splits = 1;
+    EXPECT_TRUE(matches(problem, run(rig, attention, placed), expected_of(rig, problem, placed)));
+  }
+}
+
+// Small logits take a polynomial, and a warp with one large logit takes the instruction.
+DEVICE_TEST(Range, SoftcapIsAccurateOnBothSidesOfItsPolynomial) {
+  for (const double gain : {1.0, 7.0, 9.0, 40.0}) {
+    EXPECT_TRUE(computes(rig, generate(spec_with(R"("softcap": 50)"), {{1, 600}, {40, 600}}, {.q_gain = gain})));
+  }
+}
+
 DEVICE_TEST(Range, SoftcapSaturates) {
   for (const double k : {21.0, -21.0}) {
     EXPECT_TRUE(computes(rig, uniform_scores(R"("softcap": 50)", {{1, 70}, {70, 70}}, 21, k)));

@@ -1,6 +1,8 @@
 #include "emulator/multiply.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -44,6 +46,28 @@ WIDEST_VECTORS void multiply_floats(int rows, int columns, int depth, const floa
   }
 }
 
+// Hopper's FP8 products line up the accumulator and all terms with the largest, and drop what lies 13 bits below it.
+WIDEST_VECTORS void multiply_truncating(int rows, int columns, int depth, const float* a, const float* b, float* d) {
+  for (int row = 0; row < rows; ++row, a += depth) {
+    for (int column = 0; column < columns; ++column, ++d) {
+      const auto term = [&](int k) { return k < depth ? a[k] * b[k * columns + column] : *d; };
+      float largest = 0;
+      float sum = 0;
+      for (int k = 0; k <= depth; ++k) {
+        largest = std::max(largest, std::abs(term(k)));
+        sum += term(k);
+      }
+      if (std::isfinite(sum) && largest >= 0x1p-100F) {
+        const float unit = std::bit_cast<float>(std::bit_cast<std::uint32_t>(largest) & 0x7f800000U) * 0x1p-13F;
+        int units = 0;
+        for (int k = 0; k <= depth; ++k) units += static_cast<int>(term(k) * (1 / unit));
+        sum = std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(units) * unit) & ~0x3ffU);
+      }
+      *d = sum;
+    }
+  }
+}
+
 template <class Code>
 void decode_and_multiply(const ProductShape& shape, const float* values, const std::uint8_t* a, const std::uint8_t* b,
                          float* d) {
@@ -63,7 +87,7 @@ void decode_and_multiply(const ProductShape& shape, const float* values, const s
   for (int k = 0; k < depth; ++k) {
     for (int n = 0; n < shape.columns; ++n) right[k * shape.columns + n] = decode(b, k * k_step + n * column_step);
   }
-  multiply_floats(shape.rows, shape.columns, depth, left, right, d);
+  (sizeof(Code) == 1 ? multiply_truncating : multiply_floats)(shape.rows, shape.columns, depth, left, right, d);
 }
 
 }  // namespace
@@ -75,11 +99,7 @@ void multiply(const ProductShape& shape, const std::uint8_t* a, const std::uint8
     case Format::bf16:
       return decode_and_multiply<std::uint16_t>(shape, decoding_table<emulated::BFloat>(), a, b, d);
     case Format::e4m3:
-      decode_and_multiply<std::uint8_t>(shape, decoding_table<emulated::FloatE4M3>(), a, b, d);
-      // Hopper's FP8 products keep 13 bits of an accumulator's fraction.
-      for (int i = 0; i < shape.rows * shape.columns; ++i) {
-        d[i] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(d[i]) & ~0x3ffU);
-      }
+      return decode_and_multiply<std::uint8_t>(shape, decoding_table<emulated::FloatE4M3>(), a, b, d);
   }
 }
 
