@@ -17,6 +17,7 @@ constexpr const char* cached_load = "overhead-load-cached";
 constexpr const char* workspace_size = "overhead-workspace";
 constexpr const char* schedule_time = "overhead-schedule";
 constexpr const char* host_time = "overhead-run-host";
+constexpr const char* decode_host_time = "overhead-run-host-decode";
 
 constexpr Capacity capacity{.requests = 256, .query_tokens = 8192};
 
@@ -89,12 +90,14 @@ double schedule_microseconds(const Session& session, const Dispatch& attention) 
 }
 
 /// The bursts are too short to fill the driver's queue, so the host never waits for the GPU.
-double run_host_microseconds(const Session& session, const Dispatch& attention) {
+double run_host_microseconds(const Session& session, const Dispatch& attention, std::optional<int> max_q_len) {
   constexpr int calls = 100;
   std::vector<reference::Lengths> requests(capacity.requests);
   requests[0] = {1, 16};
   const Step step(session, attention, requests, true);
-  const Schedule schedule = attention.schedule(step.batch, capacity, step.workspace);
+  Capacity bounded = capacity;
+  bounded.max_q_len = max_q_len;
+  const Schedule schedule = attention.schedule(step.batch, bounded, step.workspace);
   std::vector<double> bursts(7);
   for (double& burst : bursts) {
     burst = microseconds_of([&] {
@@ -107,7 +110,7 @@ double run_host_microseconds(const Session& session, const Dispatch& attention) 
 
 }  // namespace
 
-std::vector<std::string> overhead_names() { return {cold_load, cached_load, workspace_size, schedule_time, host_time}; }
+std::vector<std::string> overhead_names() { return {cold_load, cached_load, workspace_size, schedule_time, host_time, decode_host_time}; }
 
 void measure_overheads(const Session& session, const std::vector<std::string>& names) {
   const auto wanted = [&](const char* name) { return std::ranges::count(names, name) > 0; };
@@ -119,7 +122,7 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
     }
   }
 
-  if (!wanted(workspace_size) && !wanted(schedule_time) && !wanted(host_time)) return;
+  if (!wanted(workspace_size) && !wanted(schedule_time) && !wanted(host_time) && !wanted(decode_host_time)) return;
   const Planner planner(session.planner);
   const Dispatch attention = planner.load(planner.plan(llama()));
   if (wanted(workspace_size)) {
@@ -129,7 +132,8 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
   if (wanted(schedule_time)) {
     session.report({.name = schedule_time, .microseconds = schedule_microseconds(session, attention)});
   }
-  if (wanted(host_time)) session.report({.name = host_time, .microseconds = run_host_microseconds(session, attention)});
+  if (wanted(host_time)) session.report({.name = host_time, .microseconds = run_host_microseconds(session, attention, {})});
+  if (wanted(decode_host_time)) session.report({.name = decode_host_time, .microseconds = run_host_microseconds(session, attention, 1)});
 }
 
 }  // namespace attnjit::bench

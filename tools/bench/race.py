@@ -1,6 +1,6 @@
 """Races attnjit against other attention libraries in one process, and writes a table and a chart.
 
-    python tools/bench/race.py [REGEX] [--peers cudnn,flash2] [--output FOLDER]
+    python tools/bench/race.py [REGEX] [--sweep] [--peers cudnn,flash2] [--output FOLDER]
 
 The workloads and the method are those of `attnjit bench`. Every result is checked against float64.
 """
@@ -8,6 +8,7 @@ The workloads and the method are those of `attnjit bench`. Every result is check
 import argparse
 import dataclasses
 import json
+import re
 import shutil
 import statistics
 import subprocess
@@ -17,6 +18,8 @@ from pathlib import Path
 import race_peers
 import torch
 from race_inputs import Inputs, Workload
+
+import attnjit
 
 TOLERANCE = 1.2e-2
 ROUNDS = 7
@@ -52,6 +55,18 @@ def list_workloads(command: str, pattern: str) -> list[Workload]:
     return [workload for entry in json.loads(listing.stdout) if (workload := Workload(**entry)).comparable]
 
 
+def sweep_workloads(pattern: str) -> list[Workload]:
+    """Llama 3 8B's layer over a grid of shapes, named REQUESTSxQUERIESxKEYS, in which a cliff would show."""
+    spec = attnjit.Spec(heads=32, kv_heads=8, head_dim=128, page_size=16).to_dict()
+    lengths = (1, 100, 1000, 5000, 30_000, 262_144)
+    shapes = [(batch, 1, keys) for batch in (1, 3, 17, 40, 200, 1024) for keys in lengths if batch * keys <= 1 << 20]
+    prefixes = ((1, 500), (1, 262_144), (5, 4000), (200, 500))
+    shapes += [(batch, queries, keys) for queries in (2, 16, 17, 64) for batch, keys in prefixes]
+    shapes += [(batch, tokens, tokens) for batch, tokens in ((1, 64), (1, 700), (3, 1500), (200, 64))]
+    workloads = [Workload(f"{n}x{q}x{kv}", "attention", spec, [[q, kv]] * n) for n, q, kv in shapes]
+    return [workload for workload in workloads if re.search(pattern, workload.name)]
+
+
 def capture(calls: list[race_peers.Call], repeats: int) -> torch.cuda.CUDAGraph:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -75,7 +90,7 @@ def race(workload: Workload, peers: dict[str, race_peers.Peer]) -> Row:
     first = Inputs(workload, "cuda")
     row = Row(workload.name, first.flops(), first.bytes())
     sets = [first, *(Inputs(workload, "cuda") for _ in range(min(8, 250_000_000 // row.bytes)))]
-    repeats = len(sets) * max(1, round(3000 / max(row.flops / 700e6, row.bytes / 3e6) / len(sets)))
+    repeats = len(sets) * max(1, round(3000 / max(row.flops / 700e6, row.bytes / 3e6, 10) / len(sets)))
 
     graphs, in_use = {}, []
     for name, peer in peers.items():
@@ -131,6 +146,7 @@ def main() -> int:
     available = race_peers.installed()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("pattern", nargs="?", default="", metavar="REGEX", help="only the workloads that it matches")
+    parser.add_argument("--sweep", action="store_true", help="a grid of batch sizes and lengths instead")
     parser.add_argument("--peers", default=",".join(available), help="with commas (default: %(default)s)")
     parser.add_argument("--output", type=Path, help="a folder for race.md, race.json and race.svg")
     parser.add_argument("--attnjit", default=shutil.which("attnjit") or "build/attnjit", help="the command line")
@@ -141,10 +157,11 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("there is no GPU")
 
+    workloads = sweep_workloads(args.pattern) if args.sweep else list_workloads(args.attnjit, args.pattern)
     rows = []
     print(table_header(names))
     with torch.no_grad():
-        for workload in list_workloads(args.attnjit, args.pattern):
+        for workload in workloads:
             rows.append(race(workload, {name: available[name] for name in names}))
             print(table_line(rows[-1], names), flush=True)
             for peer, fault in rows[-1].faults.items():
