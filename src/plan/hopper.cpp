@@ -113,7 +113,7 @@ Pick preferred_lookahead(const Shape& shape) {
 void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
   const bool fits = !shape.wide && spec.head_dim <= 128 && shape.columns() <= 128 && shape.rows.value == 128 &&
-                    shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && plain_scores(spec);
+                    shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && !has_hooks(spec);
   shape.queries_in_registers = tuner.pick(
       kernel, "QUERIES_IN_REGISTERS",
       fits ? Pick{1, "it saves shared memory bandwidth and frees Q's buffer early"} : Pick{0, "no registers to spare"},

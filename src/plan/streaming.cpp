@@ -36,8 +36,8 @@ Shape choose_shape(const Spec& spec, const Target& target, Tuner& tuner) {
   shape.keys = tuner.pick(kernel, "KEYS",
                           {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"}, 64,
                           128, 64);
-  const int deep = std::clamp(1 + 12 * kib / (shape.stage_bytes() - 16 * shape.keys.value / warps), 3, 6);
-  shape.stages = tuner.pick(kernel, "STAGES", {deep, "12 KiB in flight for each warp saturate memory"}, 2, 8);
+  const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / warps), 3, 6);
+  shape.stages = tuner.pick(kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
   while (shape.fitting_blocks(target) == 0 && !shape.stages.forced && shape.stages.value > 2) {
     shape.stages = {shape.stages.value - 1, "the most that shared memory allows"};
   }

@@ -24,11 +24,13 @@ struct QueryRow {
   int head;
 };
 
-// Rows past the item's last repeat it, so that whatever they look up exists.
-DEVICE QueryRow query_row(const WorkItem& item, int row) {
-  const u32 pair = item.first_row + min(row, item.rows - 1);
+DEVICE QueryRow unchecked_query_row(const WorkItem& item, int row) {
+  const u32 pair = item.first_row + row;
   return {static_cast<int>(pair / GROUP), item.kv_head * GROUP + static_cast<int>(pair % GROUP)};
 }
+
+// Rows past the item's last repeat it, so that whatever they look up exists.
+DEVICE QueryRow query_row(const WorkItem& item, int row) { return unchecked_query_row(item, min(row, item.rows - 1)); }
 
 DEVICE int tile_of(const Steps& steps, int step) {
   return SINK_TOKENS > 0 && step >= ceil_div(SINK_TOKENS, KEYS) ? step + steps.gap : step;

@@ -32,29 +32,32 @@ DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
   return {tile, item.kv_head, page, row_in_page(item.request, first_key + run_start), live};
 }
 
-// A team copies BYTES and zeros up to PADDED. `place(byte)` is where a byte goes.
-template <int BYTES, int PADDED, class Place>
-DEVICE void copy_row(const char* from, bool live, Place place) {
-  constexpr int PIECE = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;
-  UNROLL for (int first = 0; first < PADDED; first += 8 * PIECE) {
-    const int byte = first + team_member() * PIECE;
-    if (byte >= PADDED) continue;
-    if constexpr (PIECE > 1) {
-      copy_async<PIECE>(place(byte), from + byte, live && byte < BYTES);
-    } else {
-      store_shared<char>(place(byte), live && byte < BYTES ? load(from + byte) : 0);
-    }
-  }
-}
-
-// Starts the copies of a team's keys. Dead ones become zeros. `place(key in the team, byte)` is where a byte goes.
+// Starts the copies of a team's keys: BYTES of each, then zeros up to PADDED. Dead keys become zeros.
+// `place(key in the team, byte)` is where a byte goes.
 template <int BYTES, int PADDED = BYTES, class Place>
 DEVICE void gather(const TileSource& source, const View& cache, Place place) {
-  const u64 own = reinterpret_cast<u64>(address(cache, source.page, source.row, source.head));
+  constexpr int PIECE = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;
+  constexpr int PIECES = PADDED / PIECE;
+  constexpr int AT_ONCE = gcd(PIECES <= 2 ? 8 / PIECES : PIECES <= 4 ? 2 : 1, RUN_KEYS);  // narrow rows share a copy
+  constexpr int ROW_MEMBERS = 8 / AT_ONCE;
+  const int own_key = team_member() / ROW_MEMBERS, own_byte = team_member() % ROW_MEMBERS * PIECE;
+  const u64 own_run = reinterpret_cast<u64>(address(cache, source.page, source.row, source.head));
+  const u32 live_keys = source.live >> own_key;
+
   UNROLL for (int run = 0; run < RUNS; ++run) {
-    const char* from = reinterpret_cast<const char*>(RUNS == 1 ? own : __shfl_sync(ALL_LANES, own, run, 8));
-    UNROLL for (int key = run * RUN_KEYS; key < (run + 1) * RUN_KEYS; ++key, from += cache.row) {
-      copy_row<BYTES, PADDED>(from, source.live >> key & 1, [&](int byte) { return place(key, byte); });
+    const char* from = reinterpret_cast<const char*>(RUNS == 1 ? own_run : __shfl_sync(ALL_LANES, own_run, run, 8));
+    from += own_key * cache.row + own_byte;
+    UNROLL for (int key = run * RUN_KEYS; key < (run + 1) * RUN_KEYS; key += AT_ONCE, from += AT_ONCE * cache.row) {
+      UNROLL for (int first = 0; first < PADDED; first += ROW_MEMBERS * PIECE) {
+        const int byte = first + own_byte;
+        const bool live = (live_keys >> key & 1) && byte < BYTES;
+        if (byte >= PADDED) continue;
+        if constexpr (PIECE > 1) {
+          copy_async<PIECE>(place(key + own_key, byte), from + first, live);
+        } else {
+          store_shared<char>(place(key + own_key, byte), live ? load(from + first) : 0);
+        }
+      }
     }
   }
 }

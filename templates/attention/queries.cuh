@@ -16,8 +16,10 @@ DEVICE void load_queries(const AttentionParams& p, const WorkItem item, Tile<ROW
   constexpr int CHUNK_CHANNELS = 128 / OperandType::BITS;
   const Request& request = item.request;
 
-  ROLLED for (int row = team() * TEAM_ROWS; row < (team() + 1) * TEAM_ROWS; ++row) {
-    const QueryRow query = query_row(item, row);
+  // A team rotates adjacent rows. Otherwise the teams take turns, and stop after the last warp's 16 that has a query.
+  const int end = ROPE ? (team() + 1) * TEAM_ROWS : round_up(item.rows, 16);
+  ROLLED for (int row = team() * (ROPE ? TEAM_ROWS : 1); row < end; row += ROPE ? 1 : TEAMS) {
+    const QueryRow query = unchecked_query_row(item, row);
     const int token = request.q_start + query.token;
     UNROLL for (int first = 0; first < 2 * QK_SLICES; first += 8) {
       const int chunk = first + team_member();

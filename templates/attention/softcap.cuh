@@ -12,7 +12,7 @@ DEVICE void scaled_tanh(float (&scores)[N], float gain, bool edge) {
     x *= gain;
     largest = fmaxf(largest, fabsf(x));
   }
-  if (edge || __any_sync(ALL_LANES, largest > 0.6f)) {
+  if ((X & 1) || edge || __any_sync(ALL_LANES, largest > 0.6f)) {
     UNROLL for (float& x : scores) x = fast_tanh(x);
   } else {
     UNROLL for (float& x : scores) x *= 1.0f + x * x * (x * x * 0.11005077f - 0.33085954f);

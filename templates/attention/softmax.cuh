@@ -14,38 +14,64 @@ struct Rescale {
   }
 };
 
+// Any shift gives the same result, so long as the weights stay in range. So a step first tries the shift that it has,
+// and only if a weight comes out too large does it look for the maximum and start again. Few steps do.
 struct Softmax {
-  // A new shift makes the largest weight 2^PEAK, and stays until a weight would pass 2^LIMIT. Results are exact
-  // either way, and most steps need no rescale. FP8 weights start high, so that small ones do not vanish.
-  static constexpr float PEAK = ValueType::BITS == 8 ? 7.0f : 0.0f;
-  static constexpr float LIMIT = 8.75f;
+  // A new shift makes the largest weight 2^PEAK. FP8 weights start high, so that small ones do not vanish.
+  static constexpr float PEAK = ValueType::BITS == 8 ? 6.0f : 0.0f;
   static constexpr float LOWEST = -3.402823466e38f;  // finite, so that a row of -inf gives weights of 0 and no NaN
 
   float shift[2] = {LOWEST, LOWEST};
   float sum[2] = {0, 0};  // of this thread's columns
 
-  // Turns scores into the weights 2^(score * scale - shift).
-  template <int N>
-  DEVICE Rescale weigh(float (&scores)[N], float scale) {
+  // Gives the weights 2^(score * scale - shift), as the left operand of the value product.
+  template <int N, int WORDS>
+  DEVICE Rescale weigh(u32 (&weights)[WORDS], const float (&scores)[N], float scale, bool first_step) {
     Rescale rescale;
-    float top[2];
-    UNROLL for (int r = 0; r < 2; ++r) {
-      top[r] = scores[fragment_index(r, 0)];
-      UNROLL for (int c = 1; c < N / 2; ++c) top[r] = fmaxf(top[r], scores[fragment_index(r, c)]);
+    float added[2];
+    if (!first_step) exponentiate(weights, added, scores, scale);
+    if (first_step || __any_sync(ALL_LANES, too_large(weights, added))) {
+      rescale = follow_maximum(scores, scale);
+      exponentiate(weights, added, scores, scale);
     }
-    rescale.needed = __any_sync(ALL_LANES, top[0] * scale > shift[0] + LIMIT || top[1] * scale > shift[1] + LIMIT);
-    if (rescale.needed) {
-      UNROLL for (int r = 0; r < 2; ++r) {
-        const float largest = quad_max(top[r]) * scale;
-        const float next = largest > shift[r] + LIMIT ? largest - PEAK : shift[r];
-        rescale.factor[r] = fast_exp2(shift[r] - next);
-        shift[r] = next;
-        sum[r] *= rescale.factor[r];
-      }
-    }
+    UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
+    return rescale;
+  }
+
+ private:
+  template <int N, int WORDS>
+  DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], float scale) const {
+    float weights[N];
     UNROLL for (int i = 0; i < N; ++i) {
-      scores[i] = fast_exp2(scores[i] * scale - shift[i / 2 % 2]);
-      sum[i / 2 % 2] += scores[i];
+      const int r = i / 2 % 2;
+      weights[i] = fast_exp2(fmaf(scores[i], scale, -shift[r]));
+      added[r] = i == 2 * r ? weights[i] : added[r] + weights[i];
+    }
+    to_operand(words, weights);
+  }
+
+  // An FP8 weight saturates at code 0x7e. No 16-bit one is larger than their sum.
+  template <int WORDS>
+  DEVICE static bool too_large(const u32 (&words)[WORDS], const float (&added)[2]) {
+    if constexpr (ValueType::BITS == 16) return fmaxf(added[0], added[1]) > 1024.0f;
+    u32 carries = 0;
+    UNROLL for (const u32 word : words) carries |= word + 0x02020202;
+    return (carries & 0x80808080) != 0;
+  }
+
+  template <int N>
+  DEVICE Rescale follow_maximum(const float (&scores)[N], float scale) {
+    Rescale rescale;
+    rescale.needed = true;
+    UNROLL for (int r = 0; r < 2; ++r) {
+      float top[2];  // two chains run faster than one
+      UNROLL for (int c = 0; c < N / 2; ++c) {
+        top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
+      }
+      const float next = fmaxf(shift[r], quad_max(fmaxf(top[0], top[1])) * scale - PEAK);
+      rescale.factor[r] = fast_exp2(shift[r] - next);
+      shift[r] = next;
+      sum[r] *= rescale.factor[r];
     }
     return rescale;
   }

@@ -1,5 +1,5 @@
 // Each consumer group owns 64 rows. Groups take turns on the tensor cores, so that one's softmax runs under another's
-// products, and within a group the softmax of one tile runs under the value product of the tile before.
+// products, and within a group the masks of one tile are applied under the value product of the tile before.
 #pragma once
 #include "attention/epilogue.cuh"
 #include "attention/score.cuh"
@@ -12,7 +12,7 @@
 
 class Consumer {
  public:
-  DEVICE Consumer(const AttentionParams& params, int warp) : p(params), group(warp / 4), warp_row(16 * warp) {}
+  DEVICE Consumer(const AttentionParams& params, u32 warp) : p(params), group(warp / 4), warp_row(16 * warp) {}
 
   DEVICE void run() {
     if (group == GROUPS - 1) pass_turn();
@@ -33,8 +33,8 @@ class Consumer {
     multiply_keys();
     pass_turn();
     begin_item();
-    weigh<0>();
-    to_operand(weights, scores);
+    await_scores<0>();
+    softmax.weigh(weights, scores, scorer.to_log2(), true);
     ready_values(true);
   }
 
@@ -43,10 +43,9 @@ class Consumer {
     multiply_keys();
     multiply_values();
     pass_turn();
-    const Rescale rescale = weigh<1>();
+    await_scores<1>();
     await_values();
-    to_operand(weights, scores);
-    rescale.apply(out);
+    softmax.weigh(weights, scores, scorer.to_log2(), false).apply(out);
     ready_values(carry.take(out, softmax, step));
   }
 
@@ -85,7 +84,7 @@ class Consumer {
   }
 
   DEVICE void pass_turn() const {
-    if constexpr (GROUPS > 1) barrier_arrive(TURN + (group + 1 == GROUPS ? 0 : group + 1), 256);
+    if constexpr (GROUPS > 1) barrier_arrive(TURN + (GROUPS == 2 ? group ^ 1 : group == 2 ? 0 : group + 1), 256);
   }
 
   DEVICE void multiply_keys() {
@@ -101,9 +100,9 @@ class Consumer {
     start_values(out, weights, values.tile(), 0, !out_is_empty);
   }
 
-  // Waits for the scores, which PENDING products were started after, and turns them into weights.
+  // Waits for the scores, which PENDING products were started after, and applies the masks and hooks.
   template <int PENDING>
-  DEVICE Rescale weigh() {
+  DEVICE void await_scores() {
     const int tile = tile_of(steps, step);
     edge = is_edge(steps, tile);
     scorer.prepare(p, *item, tile * KEYS);
@@ -112,7 +111,6 @@ class Consumer {
     keys.release();
     if (!QUERIES_IN_REGISTERS && step == steps.begin) receiver.ring.release();
     scorer.apply(p, *item, scores, tile * KEYS, edge);
-    return softmax.weigh(scores, scorer.to_log2());
   }
 
   DEVICE void await_values() {

@@ -37,7 +37,7 @@ DEVICE void start_scores(float (&scores)[N], const u32* queries, KeyTile keys) {
 // scores = Q K', with 64 rows of Q in shared memory.
 template <int N>
 DEVICE void start_scores(float (&scores)[N], QueryTile queries, int first_row, KeyTile keys) {
-  const Descriptor q(queries.base + first_row * PANEL_WIDTH);
+  const Descriptor q(afresh(queries.base + first_row * PANEL_WIDTH));
   const Descriptor k(keys.base);
   wgmma_fence();
   UNROLL for (int i = 0; i < QK_SLICES; ++i) {

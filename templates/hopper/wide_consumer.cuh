@@ -54,8 +54,7 @@ class Consumer {
       if (step == steps.begin) receiver.ring.release();
 
       scorer.apply(p, item, scores, tile * KEYS, edge);
-      const Rescale rescale = softmax.weigh(scores, scorer.to_log2());
-      to_operand(weights, scores);
+      const Rescale rescale = softmax.weigh(weights, scores, scorer.to_log2(), step == steps.end - 1);
       if constexpr (!SHARED_KV) await_tile(values());
       if (edge) clear_dead_values(item, tile, values());
       give([&] {

@@ -23,7 +23,7 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
 
   ROLLED for (int step = item.steps.end - 1; step >= item.steps.begin; --step) {
     const int tile = tile_of(item.steps, step);
-    const bool edge = is_edge(item.steps, tile);
+    const bool edge = is_edge(item.steps, tile), first = step == item.steps.end - 1;
     float scores[BANDS][KEYS / 2];
     u32 weights[BANDS][WEIGHT_WORDS];
 
@@ -33,8 +33,7 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
     const KeyTile values = SHARED_KV ? keys : pipeline.next(false, tile);
     UNROLL for (int band = 0; band < BANDS; ++band) {
       scorer[band].apply(p, item, scores[band], tile * KEYS, edge);
-      softmax[band].weigh(scores[band], scorer[band].to_log2()).apply(out[band]);
-      to_operand(weights[band], scores[band]);
+      softmax[band].weigh(weights[band], scores[band], scorer[band].to_log2(), first).apply(out[band]);
     }
     multiply_values(out, weights, values, first_column);
   }

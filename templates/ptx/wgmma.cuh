@@ -27,6 +27,12 @@ DEVICE void pin(float (&d)[N]) {
   UNROLL for (int i = 0; i < N; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
+// No instruction either: what follows from the result is worked out here, and takes no registers outside the loop.
+DEVICE u32 afresh(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // A warpgroup gives up registers, or takes those that another gave up.
 template <int REGISTERS>
 DEVICE void shrink_registers() {

@@ -21,8 +21,7 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp) {
     scorer.prepare(p, item, first_key);
     multiply_keys(scores, queries, ring.next_keys());
     scorer.apply(p, item, scores, first_key, is_edge(item.steps, tile));
-    softmax.weigh(scores, scorer.to_log2()).apply(sums.values);
-    to_operand(weights, scores);
+    softmax.weigh(weights, scores, scorer.to_log2(), step == item.steps.end - 1).apply(sums.values);
     multiply_values(sums, weights, ring.next_values());
   }
   publish(result_of(warp), sums, softmax);

@@ -41,3 +41,5 @@ template <int REGISTERS>
 inline void grow_registers(CALLER) {
   emulated::at(line).set_registers(REGISTERS, true);
 }
+
+inline u32 afresh(u32 value) { return value; }
