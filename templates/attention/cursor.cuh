@@ -1,4 +1,5 @@
-// Walks over an item's tiles, K and V in turn and last keys first. The pages of each are looked up a turn early.
+// Walks over an item's tiles, K and V in turn and last keys first. The pages of each are looked up before the
+// copies of the one before start, because a load that follows them would also come back after them.
 #pragma once
 #include "attention/paging.cuh"
 
@@ -14,10 +15,12 @@ class TileCursor {
   // Commits one group of copies: those that `start(source)` makes, or none after the last tile.
   template <class Start>
   DEVICE void fetch(bool keys, Start start) {
-    if (step >= item.steps.begin) start(source);
-    commit_copies();
+    const TileSource own = source;
+    const bool exists = step >= item.steps.begin;
     if (SHARED_KV || !keys) --step;
     find(SHARED_KV || !keys);
+    if (exists) start(own);
+    commit_copies();
   }
 
  private:

@@ -18,19 +18,20 @@ DEVICE void produce(const AttentionParams& p, int warp) {
     const Steps steps = item.steps;
 
     // Pages are looked up a step ahead, and so is the next ticket. Taking that any earlier would spoil the balance.
-    Loader::Source keys, values;
     const auto look_ahead = [&](int step) {
       if (warp == 0 && step == steps.begin) ticket = take_ticket(p);
-      keys = Loader::find(item, p.batch.k_table, tile_of(steps, step));
+      return Loader::find(item, p.batch.k_table, tile_of(steps, max(step, steps.begin)));
     };
-    look_ahead(steps.end - 1);
+    Loader::Source keys = look_ahead(steps.end - 1), values;
     loader.open_item();
 
     ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
+      const Loader::Source next_values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
+      const Loader::Source next_keys = look_ahead(step - 1);
       loader.load_keys(keys);
       if (!SHARED_KV && step < steps.end - 1) loader.load_values(values);  // V trails K by one tile
-      values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
-      if (step > steps.begin) look_ahead(step - 1);
+      keys = next_keys;
+      values = next_values;
     }
     if (!SHARED_KV) loader.load_values(values);
   }

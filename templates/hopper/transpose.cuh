@@ -15,11 +15,12 @@ DEVICE void transpose_values(KeyTile staged, KeyTile transposed) {
   const int matrix = lane / 8, row = lane % 8;
   const u32 to = transposed.at(2 * row + (row / 4 ^ matrix % 2), first_key + matrix / 2 * 16);
   __syncwarp();
-  UNROLL for (int channel = 0; channel < V_DIM; channel += 16) {
-    u32 pairs[4];  // each word holds two channels of two keys
-    load_matrices_transposed(pairs, staged.at(first_key + lane, channel));
-    const u32 words[4] = {permute_bytes(pairs[0], pairs[1], one), permute_bytes(pairs[0], pairs[1], other),
-                          permute_bytes(pairs[2], pairs[3], one), permute_bytes(pairs[2], pairs[3], other)};
-    store_matrices(to + channel * PANEL_WIDTH, words);
+  u32 pairs[V_DIM / 16][4];  // each word holds two channels of two keys; all are read first, so that the reads overlap
+  UNROLL for (int i = 0; i < V_DIM / 16; ++i) load_matrices_transposed(pairs[i], staged.at(first_key + lane, 16 * i));
+  UNROLL for (int i = 0; i < V_DIM / 16; ++i) {
+    const u32* in = pairs[i];
+    const u32 words[4] = {permute_bytes(in[0], in[1], one), permute_bytes(in[0], in[1], other),
+                          permute_bytes(in[2], in[3], one), permute_bytes(in[2], in[3], other)};
+    store_matrices(to + 16 * i * PANEL_WIDTH, words);
   }
 }
