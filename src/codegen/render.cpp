@@ -48,8 +48,12 @@ class Inliner {
     constexpr std::string_view kernel_name = "KERNEL_NAME";
     std::string included;
     std::string own;
+    bool in_hooks = false;  // From the first hook on, a line may be the user's, and is never a directive.
     for (const std::string_view line : lines_of(text_of(path))) {
-      if (line.starts_with(directive)) {
+      in_hooks = in_hooks || line == "// begin score_mod" || line == "// begin mask_mod";
+      if (in_hooks) {
+        own.append(line).push_back('\n');
+      } else if (line.starts_with(directive)) {
         const std::string_view rest = line.substr(directive.size());
         if (wanted(rest)) included += expand(rest.substr(0, rest.find('"')));
       } else if (const std::size_t at = line.find(kernel_name); at != std::string_view::npos && path == recipe_.entry) {

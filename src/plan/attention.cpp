@@ -19,14 +19,14 @@ constexpr double kib = 1024;
 std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode,
                                  Tuner& tuner) {
   constexpr double flops_per_sm = 5.5e12;
-  constexpr double bytes_per_sm = 70e9;  // what one multiprocessor can read when the others leave memory alone
+  constexpr double bytes_per_sm = 58e9;  // what one multiprocessor can read when the others leave memory alone
   const double decode_bytes = decode.tile_keys * key_bytes(spec);
   const double prefill_flops =
       2.0 * prefill.recipe.launch.tile_rows * prefill.tile_keys * (spec.head_dim + *spec.v_head_dim);
   const auto percent = [&](const char* name, int usual) {
     return tuner.pick("schedule", name, {usual}, 0, 1000).value / 100.0;
   };
-  const int section_mib = tuner.pick("schedule", "SECTION_MIB", {32}, 1, 1024).value;
+  const int section_mib = tuner.pick("schedule", "SECTION_MIB", {16}, 1, 1024).value;
   const auto steps = [](double bytes, double step_bytes) { return std::max(1L, std::lround(bytes / step_bytes)); };
   return {
       Constant::integer("SECTION_STEPS", steps(section_mib * kib * kib, prefill.tile_keys * key_bytes(spec)),
@@ -95,9 +95,8 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   }
   const auto plan = target.arch == Arch::sm_90a ? plan_hopper : plan_portable;
   AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
-  AttentionKernel decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner) : plan(spec, Phase::decode, target, tuner);
-  prefill.recipe.facts.push_back(choice("X", tuner.pick("prefill", "X", {0}, 0, 65535)));
-  decode.recipe.facts.push_back(choice("X", tuner.pick("decode", "X", {0}, 0, 65535)));
+  AttentionKernel decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
+                                                               : plan(spec, Phase::decode, target, tuner);
   // At 64 registers a thread, a block of `combine` fits beside one of `decode`, so the next layer can start early.
   const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .blocks_per_sm = 4},
                                       "joins split results and clears padding rows", "schedule/combine.cu");

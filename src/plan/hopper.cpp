@@ -178,9 +178,10 @@ std::vector<Constant> register_choices(const Shape& shape, Tuner& tuner) {
   const int groups = shape.threads() / 128;
   const int at_launch = 512 / groups / 8 * 8;
   const int producers = shape.loaders.value / 128;
-  const Pick producer = groups == 2 ? Pick{0, "both groups have all that they can use"}
-                                    : tuner.pick(shape.decode ? "decode" : "prefill", "PRODUCER_REGISTERS",
-                                                 {producer_registers(shape), "enough for its loader"}, 24, at_launch, 8);
+  const Pick producer = groups == 2
+                            ? Pick{0, "both groups have all that they can use"}
+                            : tuner.pick(shape.decode ? "decode" : "prefill", "PRODUCER_REGISTERS",
+                                         {producer_registers(shape), "enough for its loader"}, 24, at_launch, 8);
   const int rest = (groups * at_launch - producers * producer.value) / shape.consumer_groups() / 8 * 8;
   return {choice("PRODUCER_REGISTERS", producer),
           Constant::integer("CONSUMER_REGISTERS", groups == 2 ? 0 : std::min(rest, 240),

@@ -54,7 +54,7 @@ std::vector<Layout> layouts(const Spec& spec, Phase phase) {
   const bool lean = !has_hooks(spec) && !has_alibi(spec) && spec.mask.custom == CustomMask::none &&
                     !rotates_on_read(spec) && !quantised(*spec.kv_dtype);
   const bool small = std::max(spec.head_dim, v_dim) <= 64;
-  if (v_dim <= 128 && lean) add({4, 1, 2, small ? 128 : 64, "32 rows a warp halve the reads of K and V"}, 64);
+  if (v_dim <= 128 && lean) add({4, 1, 2, small ? 96 : 64, "32 rows a warp halve the reads of K and V"}, 64);
   if (v_dim > 128 && v_dim <= 256 && lean) add({8, 1, 1, 96, "a warp's registers hold 16 rows"}, 96);
   if (v_dim <= 256) {
     add({8, 1, 1, 64, "a warp's registers hold 16 rows"}, 64);

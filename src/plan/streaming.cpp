@@ -33,9 +33,9 @@ struct Shape {
 
 Shape choose_shape(const Spec& spec, const Target& target, Tuner& tuner) {
   Shape shape{spec};
-  shape.keys = tuner.pick(kernel, "KEYS",
-                          {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"}, 64,
-                          128, 64);
+  shape.keys =
+      tuner.pick(kernel, "KEYS", {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"},
+                 64, 128, 64);
   const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / warps), 3, 6);
   shape.stages = tuner.pick(kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
   while (shape.fitting_blocks(target) == 0 && !shape.stages.forced && shape.stages.value > 2) {
@@ -45,9 +45,9 @@ Shape choose_shape(const Spec& spec, const Target& target, Tuner& tuner) {
     refuse("this tuning of {} needs {} bytes of shared memory; {} has {}", kernel, shape.shared_bytes(),
            name(target.arch), target.shared_bytes_per_block);
   }
-  shape.blocks = tuner.pick(
-      kernel, "BLOCKS_PER_SM",
-      {std::min(2, shape.fitting_blocks(target)), "one block reads while another changes items"}, 1, 4);
+  shape.blocks =
+      tuner.pick(kernel, "BLOCKS_PER_SM",
+                 {std::min(2, shape.fitting_blocks(target)), "one block reads while another changes items"}, 1, 4);
   return shape;
 }
 

@@ -15,7 +15,7 @@ struct TileSource {
   int tile;
   int head;
   int page, row;  // where this member's run starts
-  u32 live;  // a bit for each key; dead ones are not read, and neither are their table entries
+  u32 live;       // a bit for each key; dead ones are not read, and neither are their table entries
 };
 
 DEVICE u32 keys_below(int bound, int first_key) { return ~(~0u << max(0, min(bound - first_key, TEAM_KEYS))); }

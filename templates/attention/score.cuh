@@ -63,7 +63,8 @@ struct Scorer {
   template <int N>
   DEVICE void subtract_distance(float (&scores)[N], int r, int first_key) const {
     const float distance = static_cast<float>(q_pos[r] - first_key);
-    UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(r, c)] -= slope[r] * fabsf(distance - column_offset(c));
+    UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(r, c)] -=
+        slope[r] * fabsf(distance - column_offset(c));
   }
 
   // Hooks see only the pairs that the built-in masks show, so they may index by position without a check.

@@ -39,7 +39,7 @@ struct WorkList {
 struct alignas(16) WorkHeader {
   WorkList lists[LISTS];
   int live_requests;
-  int token_begin, token_end;  // the tokens of a ragged batch that belong to a request
+  int token_begin, token_end;   // the tokens of a ragged batch that belong to a request
   unsigned next_ticket[LISTS];  // 0 between runs
 };
 

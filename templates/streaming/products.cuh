@@ -46,7 +46,8 @@ DEVICE void multiply_values(Sums& sums, const u32 (&weights)[WARP_KEYS / 4], Sto
       load_matrices_transposed(words, values.at(first + lane % 16, 32 * slice + lane / 16 * 16));
       UNROLL for (int i = 0; i < 4; ++i) {
         const int key = first + i % 2 * 8 + 2 * quad_lane(), block = 4 * slice + i / 2 * 2 + lane / 16;
-        unpack<ValueType>(v[i], words[i], BLOCK_SCALED ? values.scale(key, block) | values.scale(key + 1, block) << 8 : 0);
+        unpack<ValueType>(v[i], words[i],
+                          BLOCK_SCALED ? values.scale(key, block) | values.scale(key + 1, block) << 8 : 0);
       }
       UNROLL for (int i = 0; i < 2 * PACKING; ++i) {
         const u32 b[2] = {v[i / PACKING * 2][i % PACKING], v[i / PACKING * 2 + 1][i % PACKING]};

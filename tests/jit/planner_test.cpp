@@ -276,6 +276,13 @@ TEST_F(Bundles, DamageIsRefused) {
                          [] { decode_bundle(ArchiveWriter(bundle_magic).number(2).sealed(), "x"); }));
 }
 
+TEST(Source, HoldsAHookExactlyAsItWasWritten) {
+  const std::string hook =
+      "score /*\n#include \"ptx/tma.cuh\"\n#include \"none\"\n#pragma once\n// clang-format off */";
+  const Plan plan = Planner().plan({.heads = 1, .head_dim = 64, .score_mod = hook});
+  EXPECT_TRUE(mentions(plan.kernels().at(1).source, "\n" + hook + "\n"));
+}
+
 TEST(FindNvrtc, KnowsToolkitsCondaAndWheels) {
   for (const char* place :
        {"libnvrtc.so.12", "lib64/libnvrtc.so.13", "lib/libnvrtc.so.12", "targets/x86_64-linux/lib/libnvrtc.so.13",

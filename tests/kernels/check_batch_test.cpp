@@ -47,7 +47,8 @@ const Damage damages[] = {
     {KeyForm::csr, [](const Batch& b) { entry(b.page_indices, 4) = 5000; },
      "request 2: its page 1 in page_indices is 5000;"},
     {KeyForm::contiguous, [](const Batch& b) { entry(b.kv_indptr, 4) = 50000; }, "request 3: its length by kv_indptr"},
-    {KeyForm::linear_rows, [](const Batch& b) { entry(b.cache_rows, 2) = 99; }, "request 2: its row of the cache is 99;"},
+    {KeyForm::linear_rows, [](const Batch& b) { entry(b.cache_rows, 2) = 99; },
+     "request 2: its row of the cache is 99;"},
 };
 
 Spec spec_for(KeyForm keys) {

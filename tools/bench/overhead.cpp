@@ -110,7 +110,9 @@ double run_host_microseconds(const Session& session, const Dispatch& attention, 
 
 }  // namespace
 
-std::vector<std::string> overhead_names() { return {cold_load, cached_load, workspace_size, schedule_time, host_time, decode_host_time}; }
+std::vector<std::string> overhead_names() {
+  return {cold_load, cached_load, workspace_size, schedule_time, host_time, decode_host_time};
+}
 
 void measure_overheads(const Session& session, const std::vector<std::string>& names) {
   const auto wanted = [&](const char* name) { return std::ranges::count(names, name) > 0; };
@@ -132,8 +134,10 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
   if (wanted(schedule_time)) {
     session.report({.name = schedule_time, .microseconds = schedule_microseconds(session, attention)});
   }
-  if (wanted(host_time)) session.report({.name = host_time, .microseconds = run_host_microseconds(session, attention, {})});
-  if (wanted(decode_host_time)) session.report({.name = decode_host_time, .microseconds = run_host_microseconds(session, attention, 1)});
+  if (wanted(host_time))
+    session.report({.name = host_time, .microseconds = run_host_microseconds(session, attention, {})});
+  if (wanted(decode_host_time))
+    session.report({.name = decode_host_time, .microseconds = run_host_microseconds(session, attention, 1)});
 }
 
 }  // namespace attnjit::bench
