@@ -116,12 +116,12 @@ struct Planner::State {
         cubin_runs_on(plan.arch(), gpu) ? plan.arch() : arch_for(gpu.compute_capability).value_or(plan.arch());
     for (const Bundle& bundle : options.bundles) {
       if (bundle.current() || !holds(bundle, plan)) continue;
-      return fmt::format(
+      return formatted(
           "The kernels in {0} have ABI {1}, and this attnjit has ABI {2}. On a machine with NVRTC, run:\n"
           "  attnjit compile '{0}' -o new.bundle",
           bundle.data().origin, bundle.data().abi, kernel_abi);
     }
-    return fmt::format(
+    return formatted(
         "No bundle has {0} for this spec and {1}. To make one, run this on a machine with NVRTC:\n"
         "attnjit compile - --operation {0} --arch {1} -o extra.bundle <<'SPEC'\n{2}\nSPEC",
         name(plan.operation()), name(arch), plan.spec().to_json());
@@ -132,7 +132,7 @@ struct Planner::State {
     for (const Bundle& bundle : options.bundles) {
       if (!bundle.current() && holds(bundle, plan)) {
         builder.report(warning(std::string(name(plan.operation())),
-                               fmt::format("{} is passed over: it has another kernel ABI", bundle.data().origin)));
+                               formatted("{} is passed over: it has another kernel ABI", bundle.data().origin)));
       }
       for (const BundleEntry& entry : bundle.data().entries) {
         if (bundle.current() && serves(entry, plan, gpu) && (best == nullptr || entry.item.arch > best->item.arch))
@@ -217,7 +217,7 @@ Bundle Planner::bundle(std::span<const Plan> plans, bool line_info) const {
     for (const LaunchRecord& record : plan.data().launches) entry.kernels.push_back({record, (next++)->binary.code});
   }
   const std::string& log = built.front().binary.log;
-  const std::string built_by = fmt::format("attnjit {} with {}", version(), log.substr(0, log.find('\n')));
+  const std::string built_by = formatted("attnjit {} with {}", version(), log.substr(0, log.find('\n')));
   return decode_bundle(encode_bundle(entries, built_by), "the bundle in memory");
 }
 

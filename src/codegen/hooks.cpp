@@ -1,6 +1,5 @@
 #include "codegen/hooks.h"
-
-#include <fmt/format.h>
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -9,10 +8,10 @@ std::string hook(const Spec& spec, std::string_view result, std::string_view nam
   if (expression.empty()) return {};
   std::string arrays;
   for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
-    arrays += fmt::format("  [[maybe_unused]] const HookArray<{}> {}{{attnjit_tensors.data[{}]}};\n",
-                          Constant::alias({}, spec.tensors[i].dtype).value, spec.tensors[i].name, i);
+    arrays += formatted("  [[maybe_unused]] const HookArray<{}> {}{{attnjit_tensors.data[{}]}};\n",
+                        Constant::alias({}, spec.tensors[i].dtype).value, spec.tensors[i].name, i);
   }
-  return fmt::format(
+  return formatted(
       "\nDEVICE {0} {1}(const HookTensors& attnjit_tensors, float score, int request, int head, int q_pos, int kv_pos) "
       "{{\n{2}  return (\n// begin {1}\n{3}\n// end {1}\n  );\n}}\n",
       result, name, arrays, expression);

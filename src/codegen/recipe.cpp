@@ -1,8 +1,7 @@
 #include "codegen/recipe.h"
 
-#include <fmt/format.h>
-
 #include <utility>
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -68,7 +67,7 @@ Constant Constant::table(const std::string& element, std::string name, const std
 }
 
 std::string float_literal(double value) {
-  const std::string digits = fmt::format("{}", static_cast<float>(value));
+  const std::string digits = formatted("{}", static_cast<float>(value));
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0f" : "f");
 }
 

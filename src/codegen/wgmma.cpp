@@ -1,6 +1,5 @@
 #include "codegen/wgmma.h"
-
-#include <fmt/format.h>
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -20,15 +19,15 @@ std::string wrapper(const WgmmaShape& shape) {
   const int count = shape.columns / 2;
   const bool fp8 = shape.dtype == DType::fp8_e4m3;
   const std::string_view type = fp8 ? "e4m3" : name(shape.dtype);
-  const auto operand = [](int i) { return fmt::format("%{}", i); };
-  const auto accumulator = [](int i) { return fmt::format("\"+f\"(d[{}])", i); };
+  const auto operand = [](int i) { return formatted("%{}", i); };
+  const auto accumulator = [](int i) { return formatted("\"+f\"(d[{}])", i); };
 
   std::string a = operand(count + 2);
-  if (shape.a_in_registers) a = fmt::format("{{%{}, %{}, %{}, %{}}}", count + 2, count + 3, count + 4, count + 5);
+  if (shape.a_in_registers) a = formatted("{{%{}, %{}, %{}, %{}}}", count + 2, count + 3, count + 4, count + 5);
   std::string transposes;  // only 16-bit operands in shared memory have these flags
-  if (!fp8) transposes = fmt::format("{}, {:d}", shape.a_in_registers ? "" : ", 0", shape.b_transposed);
+  if (!fp8) transposes = formatted("{}, {:d}", shape.a_in_registers ? "" : ", 0", shape.b_transposed);
 
-  return fmt::format(
+  return formatted(
       R"(
 template <>
 DEVICE void wgmma<{tag}, {transposed}, {count}>(float (&d)[{count}], {a_type} a, u64 b, bool accumulate) {{

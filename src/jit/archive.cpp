@@ -13,7 +13,7 @@ constexpr std::size_t digest_bytes = 32;
 
 std::string digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return formatted("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 ArchiveWriter& ArchiveWriter::number(std::size_t value) {
@@ -30,7 +30,7 @@ ArchiveWriter& ArchiveWriter::text(std::string_view value) {
 
 ArchiveReader ArchiveReader::unseal(std::string_view bytes, std::string_view magic, std::string_view what) {
   ArchiveReader reader(bytes, what);
-  if (bytes.size() < magic.size() + digest_bytes) reader.damaged(fmt::format("it has only {} bytes", bytes.size()));
+  if (bytes.size() < magic.size() + digest_bytes) reader.damaged(formatted("it has only {} bytes", bytes.size()));
   if (!bytes.starts_with(magic)) reader.damaged("it does not start as such a file does");
   const std::string_view covered = bytes.substr(0, bytes.size() - digest_bytes);
   if (digest(covered) != bytes.substr(covered.size()))
@@ -49,7 +49,7 @@ std::uint32_t ArchiveReader::number() {
 std::string_view ArchiveReader::text() { return take(number()); }
 
 void ArchiveReader::finish() const {
-  if (!rest_.empty()) damaged(fmt::format("{} bytes follow its last field", rest_.size()));
+  if (!rest_.empty()) damaged(formatted("{} bytes follow its last field", rest_.size()));
 }
 
 void ArchiveReader::damaged(std::string_view reason) const { refuse("{} is damaged: {}", what_, reason); }

@@ -13,6 +13,7 @@
 #include "jit/compile_log.h"
 #include "jit/fork.h"
 #include "jit/stopwatch.h"
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -87,7 +88,7 @@ std::optional<Binary> Builder::look_up(const Job& job, const std::string& key) c
   try {
     binary = cache_.find(key);
   } catch (const Error& error) {
-    report(warning(job.name, fmt::format("cache entry {} is passed over: {}", key, error.what())));
+    report(warning(job.name, formatted("cache entry {} is passed over: {}", key, error.what())));
   }
   report(binary ? watch.event(EventKind::cache_hit, job.name, "cache hit")
                 : watch.event(EventKind::cache_miss, job.name, "cache miss"));
@@ -178,7 +179,7 @@ Built Builder::compile(const Job& job, const std::string& key) const {
   try {
     cache_.store(entry);
   } catch (const Error& error) {
-    report(warning(job.name, fmt::format("not cached: {}", error.what())));
+    report(warning(job.name, formatted("not cached: {}", error.what())));
   }
   return {.binary = std::move(entry.binary), .compiled = true};
 }

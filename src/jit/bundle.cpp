@@ -1,10 +1,9 @@
 #include "attnjit/bundle.h"
 
-#include <fmt/format.h>
-
 #include "jit/bundle_format.h"
 #include "spec/limits.h"
 #include "support/files.h"
+#include "support/formatted.h"
 
 namespace attnjit {
 
@@ -29,20 +28,19 @@ std::vector<BundleItem> Bundle::items() const {
 bool Bundle::current() const { return data_->abi == detail::kernel_abi; }
 
 std::string Bundle::explain() const {
-  std::string text = fmt::format("Bundle of {} bytes, format {}, kernel ABI {}, built by {}.\n", data_->bytes.size(),
-                                 data_->format, data_->abi, data_->built_by);
+  std::string text = formatted("Bundle of {} bytes, format {}, kernel ABI {}, built by {}.\n", data_->bytes.size(),
+                               data_->format, data_->abi, data_->built_by);
   if (!current()) {
-    text += fmt::format("This attnjit has kernel ABI {}, so it compiles these specs again.\n", detail::kernel_abi);
+    text += formatted("This attnjit has kernel ABI {}, so it compiles these specs again.\n", detail::kernel_abi);
   }
   const Spec* shown = nullptr;
   for (const auto& [item, kernels] : data_->entries) {
-    if (shown == nullptr || *shown != item.spec) text += fmt::format("\n{}\n", item.spec.to_json());
+    if (shown == nullptr || *shown != item.spec) text += formatted("\n{}\n", item.spec.to_json());
     shown = &item.spec;
-    text += fmt::format("{} for {}\n", name(item.operation), name(item.arch));
+    text += formatted("{} for {}\n", name(item.operation), name(item.arch));
     for (const auto& [record, cubin] : kernels) {
-      text += fmt::format("  {:<24} {:>8} bytes", record.name, cubin.size());
-      if (current())
-        text += fmt::format(", {} threads, {} bytes of shared memory", record.threads, record.shared_bytes);
+      text += formatted("  {:<24} {:>8} bytes", record.name, cubin.size());
+      if (current()) text += formatted(", {} threads, {} bytes of shared memory", record.threads, record.shared_bytes);
       text += '\n';
     }
   }

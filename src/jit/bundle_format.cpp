@@ -39,7 +39,7 @@ BundleItem read_item(ArchiveReader& reader) {
   try {
     return {Spec::from_json(spec), parse_operation(operation), parse_arch(arch)};
   } catch (const Error& error) {
-    reader.damaged(fmt::format("it has an item that this version cannot read: {}", error.what()));
+    reader.damaged(formatted("it has an item that this version cannot read: {}", error.what()));
   }
 }
 

@@ -1,10 +1,9 @@
 #include "jit/compile_log.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
 
+#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit::detail {
@@ -50,7 +49,7 @@ int caret_column(std::string_view echo, std::string_view caret, std::string_view
 
 /// Reads "name.cu(12): error: ..." and "name.cu:12:5: error: ...".
 std::vector<Diagnostic> errors_in(std::string_view log, std::string_view name, const Lines& source) {
-  const std::string file = fmt::format("{}.cu", name);
+  const std::string file = formatted("{}.cu", name);
   const Lines lines = split(log, '\n');
   std::vector<Diagnostic> errors;
   for (std::size_t i = 0; i < lines.size(); ++i) {
@@ -74,7 +73,7 @@ std::vector<Diagnostic> errors_in(std::string_view log, std::string_view name, c
 /// The errors that lie in one hook, each with its line and a caret. Empty if there are none.
 std::string hook_report(std::string_view field, const std::vector<Diagnostic>& errors, const Lines& source) {
   const auto marker = [&](std::string_view word) {
-    return [text = fmt::format("// {} {}", word, field)](std::string_view line) { return trim(line) == text; };
+    return [text = formatted("// {} {}", word, field)](std::string_view line) { return trim(line) == text; };
   };
   const auto begin = std::ranges::find_if(source, marker("begin"));
   const auto end = std::find_if(source.rbegin(), source.rend(), marker("end")).base();  // One past the marker.
@@ -92,10 +91,10 @@ std::string hook_report(std::string_view field, const std::vector<Diagnostic>& e
     }
     std::string shown(hook[line - 1]);
     std::ranges::replace(shown, '\t', ' ');
-    report += fmt::format("\n{}:{}:{}: {}\n  {}\n  {:>{}}", field, line, column, error.message, shown, '^',
-                          std::min(column, shown.size() + 1));
+    report += formatted("\n{}:{}:{}: {}\n  {}\n  {:>{}}", field, line, column, error.message, shown, '^',
+                        std::min(column, shown.size() + 1));
   }
-  return report.empty() ? report : fmt::format("{} does not compile:{}\n", field, report);
+  return report.empty() ? report : formatted("{} does not compile:{}\n", field, report);
 }
 
 }  // namespace
@@ -127,10 +126,10 @@ Error explain_failure(const Error& failure, std::string_view name, std::string_v
   if (!in_hooks.empty()) return {ErrorCode::invalid_spec, std::string(trim(in_hooks))};
 
   const int first = errors.front().line;
-  std::string message = fmt::format("{}\n\nThe first error, in {}.cu:", trim(failure.what()), name);
+  std::string message = formatted("{}\n\nThe first error, in {}.cu:", trim(failure.what()), name);
   for (int line = std::max(first - context_lines, 1); line <= std::min<int>(first + context_lines, lines.size());
        ++line) {
-    message += fmt::format("\n{} {:5} | {}", line == first ? '>' : ' ', line, lines[line - 1]);
+    message += formatted("\n{} {:5} | {}", line == first ? '>' : ' ', line, lines[line - 1]);
   }
   return {failure.code(), message};
 }

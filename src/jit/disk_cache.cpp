@@ -108,7 +108,7 @@ std::vector<CacheFile> DiskCache::files() const {
     const std::string name = at->path().filename();
     if (name.find_first_not_of("0123456789abcdef") != key_digits) continue;
     const std::string_view ending = std::string_view(name).substr(key_digits);
-    const bool partial = ending.starts_with(fmt::format("{}{}", extension, partial_suffix));
+    const bool partial = ending.starts_with(formatted("{}{}", extension, partial_suffix));
     if (!partial && ending != extension) continue;
     std::error_code gone;  // Another process may be pruning.
     const std::uintmax_t bytes = at->file_size(gone);

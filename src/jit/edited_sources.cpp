@@ -4,6 +4,7 @@
 #include "jit/stopwatch.h"
 #include "spec/limits.h"
 #include "support/files.h"
+#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit::detail {
@@ -17,14 +18,14 @@ std::optional<std::string> edited_source(const std::filesystem::path& folder, co
   std::erase(text, '\r');
 
   const std::string_view generated = kernel.source;
-  const std::string_view opening = trim(generated.substr(0, generated.find(fmt::format("\n{}", section_prefix))));
+  const std::string_view opening = trim(generated.substr(0, generated.find(formatted("\n{}", section_prefix))));
   if (text.find(opening) == std::string::npos) {
     reporter.report(
         warning(kernel.name,
-                fmt::format("{} is not used: its opening comment is not that of this spec and target", path.string())));
+                formatted("{} is not used: its opening comment is not that of this spec and target", path.string())));
     return std::nullopt;
   }
-  reporter.report(warning(kernel.name, fmt::format("{} replaces the generated source", path.string())));
+  reporter.report(warning(kernel.name, formatted("{} replaces the generated source", path.string())));
   return text;
 }
 

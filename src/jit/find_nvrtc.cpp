@@ -49,7 +49,7 @@ class Finder {
 
   void folder(const fs::path& path) {
     for (const int major : major_versions) {
-      const fs::path file = path / fmt::format("{}{}", stem, major);
+      const fs::path file = path / formatted("{}{}", stem, major);
       std::error_code ignored;
       if (done_ || !fs::is_regular_file(file, ignored)) continue;
       done_ = driver_major_ == 0 || major <= driver_major_;

@@ -73,7 +73,7 @@ Library load_library(const fs::path& path) {
   get_capabilities(nvrtc.capabilities.data());
 
   // NVRTC opens its built-ins by name, and outside a toolkit only an already loaded copy answers to that.
-  const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+  const std::string builtins = formatted("libnvrtc-builtins.so.{}.{}", major, minor);
   if (::dlopen((path.parent_path() / builtins).c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr &&
       ::dlopen(builtins.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     fail(ErrorCode::no_compiler, "{} needs {} beside it: {}", path.string(), builtins, ::dlerror());
@@ -122,7 +122,7 @@ std::string without_terminator(std::string text) {
 Nvrtc::Nvrtc(const fs::path& library, std::string target, bool line_info)
     : library_(library), target_(std::move(target)), options_{"-arch=" + target_, "-std=c++17", "-Xptxas=-v"} {
   if (line_info) options_.emplace_back("-lineinfo");
-  identity_ = fmt::format("nvrtc-{} {}", fingerprint(library), fmt::join(options_, " "));
+  identity_ = formatted("nvrtc-{} {}", fingerprint(library), fmt::join(options_, " "));
 }
 
 Binary Nvrtc::compile(const std::string& name, const std::string& source) const {
@@ -149,7 +149,7 @@ Binary Nvrtc::translate(const std::string& name, const std::string& source, Outp
   if (nvrtc.version >= std::pair{12, 9}) options.push_back("--no-cache");
 
   // With a relative name, the cubin would depend on the working directory.
-  const std::string file = fmt::format("/attnjit/{}.cu", name);
+  const std::string file = formatted("/attnjit/{}.cu", name);
   Library::Program program = nullptr;
   if (const int result = nvrtc.create(&program, source.c_str(), file.c_str(), 0, nullptr, nullptr); result != 0) {
     fail(ErrorCode::compile_failed, "NVRTC cannot take {}.cu: {}", name, nvrtc.describe(result));
@@ -162,7 +162,7 @@ Binary Nvrtc::translate(const std::string& name, const std::string& source, Outp
          nvrtc.describe(result), trim(log));
   }
   if (output == Output::ptx) return {fetch(program, nvrtc.ptx_size, nvrtc.ptx), std::move(log)};
-  return {fetch(program, nvrtc.cubin_size, nvrtc.cubin), fmt::format("NVRTC {}.{}\n{}", major, minor, log)};
+  return {fetch(program, nvrtc.cubin_size, nvrtc.cubin), formatted("NVRTC {}.{}\n{}", major, minor, log)};
 }
 
 }  // namespace attnjit::detail

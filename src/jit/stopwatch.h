@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <chrono>
 #include <string>
 #include <string_view>
 
 #include "attnjit/event.h"
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 
@@ -17,7 +16,7 @@ class Stopwatch {
 
   Event event(EventKind kind, const std::string& kernel, std::string_view what) const {
     const double elapsed = seconds();
-    return {kind, kernel, elapsed, fmt::format("{}: {} ({:.1f} ms)", kernel, what, elapsed * 1e3)};
+    return {kind, kernel, elapsed, formatted("{}: {} ({:.1f} ms)", kernel, what, elapsed * 1e3)};
   }
 
  private:
@@ -25,7 +24,7 @@ class Stopwatch {
 };
 
 inline Event warning(const std::string& kernel, std::string_view what) {
-  return {EventKind::warning, kernel, 0, fmt::format("{}: {}", kernel, what)};
+  return {EventKind::warning, kernel, 0, formatted("{}: {}", kernel, what)};
 }
 
 }  // namespace attnjit::detail

@@ -32,7 +32,7 @@ Needs needs_of(Arch arch) {
 std::string advice(const DeviceInfo& gpu) {
   const std::optional<Arch> best = arch_for(gpu.compute_capability);
   if (!best && gpu.compute_capability < 80) return "attnjit needs compute capability 8.0 or later";
-  return fmt::format("plan for {} instead", name(best.value_or(Arch::sm_120)));
+  return formatted("plan for {} instead", name(best.value_or(Arch::sm_120)));
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void check_runs_on(const Plan& plan, const DeviceInfo& gpu) {
 }
 
 std::string compile_target(Arch arch, const DeviceInfo& gpu) {
-  return arch == Arch::sm_90a ? "sm_90a" : fmt::format("sm_{}", gpu.compute_capability);
+  return arch == Arch::sm_90a ? "sm_90a" : formatted("sm_{}", gpu.compute_capability);
 }
 
 bool cubin_runs_on(Arch arch, const DeviceInfo& gpu) {

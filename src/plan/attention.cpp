@@ -97,8 +97,8 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
   AttentionKernel decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
                                                                : plan(spec, Phase::decode, target, tuner);
-  // At 64 registers a thread, a block of `combine` fits beside one of `decode`, so the next layer can start early.
-  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .blocks_per_sm = 4},
+  // Three blocks leave each thread the registers for a batch of loads.
+  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .blocks_per_sm = 3},
                                       "joins split results and clears padding rows", "schedule/combine.cu");
   return {schedule_recipe(spec, prefill, decode, tuner), prefill.recipe, decode.recipe, combine};
 }

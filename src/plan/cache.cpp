@@ -20,7 +20,7 @@ int power_of_two_from(int n) { return static_cast<int>(std::bit_ceil(static_cast
 template <class... Args>
 [[noreturn]] void unfit(Operation operation, fmt::format_string<Args...> message, Args&&... args) {
   fail(ErrorCode::unsupported, "operation {} does not fit this spec: {}", name(operation),
-       fmt::format(message, std::forward<Args>(args)...));
+       formatted(message, std::forward<Args>(args)...));
 }
 
 /// The kernel has the name of its operation. `LaunchRecord::tile_rows` will be the rows, or heads, of one warp.
@@ -30,7 +30,7 @@ Recipe begin_recipe(const Spec& spec, Operation operation, std::string purpose, 
       tuner.pick(kernel, "THREADS", {128, "small blocks spread a short batch over the GPU"}, 32, 512, 32);
   Recipe recipe{.launch = {.name = kernel, .threads = threads.value},
                 .purpose = std::move(purpose),
-                .entry = fmt::format("{}/{}.cu", operation == Operation::merge ? "merge" : "cache", kernel),
+                .entry = formatted("{}/{}.cu", operation == Operation::merge ? "merge" : "cache", kernel),
                 .facts = layout_facts(spec),
                 .choices = {Constant::integer("THREADS", threads.value, threads.reason)}};
   recipe.facts.push_back(Constant::alias("InputType", *spec.append.input_dtype));

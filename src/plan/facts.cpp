@@ -1,7 +1,5 @@
 #include "plan/facts.h"
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -9,6 +7,7 @@
 
 #include "spec/rope.h"
 #include "spec/traits.h"
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -45,7 +44,7 @@ std::vector<Constant> rope_facts(const PositionEncoding& rope) {
   std::vector<std::string> turns;
   for (const double radians : frequencies.radians) {
     const double fraction = std::fmod(radians / (2 * std::numbers::pi), 1.0);
-    turns.push_back(fmt::format("{:#018x}", static_cast<std::uint64_t>(std::ldexp(fraction, 64))));
+    turns.push_back(formatted("{:#018x}", static_cast<std::uint64_t>(std::ldexp(fraction, 64))));
   }
   return {
       Constant::integer("ROPE_PAIRS", *rope.dim / 2),

@@ -1,7 +1,5 @@
 #include "attnjit/plan.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -38,12 +36,12 @@ Arch Plan::arch() const { return data_->arch; }
 const std::vector<Kernel>& Plan::kernels() const { return data_->kernels; }
 
 std::string Plan::explain() const {
-  std::string text = fmt::format("{} on {}\n", name(operation()), name(arch()));
+  std::string text = formatted("{} on {}\n", name(operation()), name(arch()));
   for (const Kernel& kernel : kernels()) {
-    text += fmt::format("\n{}: {}\n  {} threads, {} bytes of shared memory\n", kernel.name, kernel.purpose,
-                        kernel.threads, kernel.shared_bytes);
+    text += formatted("\n{}: {}\n  {} threads, {} bytes of shared memory\n", kernel.name, kernel.purpose,
+                      kernel.threads, kernel.shared_bytes);
     for (const Choice& choice : kernel.choices) {
-      text += fmt::format("  {:<28} {}\n", choice.name + " = " + choice.value, choice.reason);
+      text += formatted("  {:<28} {}\n", choice.name + " = " + choice.value, choice.reason);
     }
   }
   return text;

@@ -5,7 +5,7 @@
 namespace attnjit::detail {
 
 Pick Tuner::pick(std::string_view kernel, std::string_view name, Pick preferred, int least, int most, int step) {
-  const std::string key = fmt::format("{}.{}", kernel, name);
+  const std::string key = formatted("{}.{}", kernel, name);
   offered_.insert(key);
   const auto found = tuning_.find(key);
   if (found == tuning_.end()) return preferred;

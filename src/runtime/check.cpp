@@ -41,17 +41,17 @@ std::string subject(const Fault& fault, const Batch& batch) {
     case FaultKind::q_len:
       return batch.q_lens ? "its length in q_lens" : "its length by q_indptr";
     case FaultKind::kv_start:
-      return fmt::format("its offset in {}", offsets);
+      return formatted("its offset in {}", offsets);
     case FaultKind::kv_len:
-      return batch.kv_lens ? "its length in kv_lens" : fmt::format("its length by {}", offsets);
+      return batch.kv_lens ? "its length in kv_lens" : formatted("its length by {}", offsets);
     case FaultKind::last_page_len:
       return "its last_page_len";
     case FaultKind::cache_row:
       return "its row of the cache";
     case FaultKind::page:
-      return fmt::format("its page {} in {}", fault.entry, table);
+      return formatted("its page {} in {}", fault.entry, table);
     case FaultKind::v_page:
-      return fmt::format("its page {} in v_page_table", fault.entry);
+      return formatted("its page {} in v_page_table", fault.entry);
     case FaultKind::mask_start:
       return "its offset in mask_indptr";
     default:

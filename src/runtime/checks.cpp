@@ -12,14 +12,14 @@ namespace attnjit::detail {
 namespace {
 
 std::string list(const std::array<std::int64_t, Tensor::max_rank>& values, int rank) {
-  return fmt::format("[{}]", fmt::join(values.begin(), values.begin() + std::clamp(rank, 0, Tensor::max_rank), ", "));
+  return formatted("[{}]", fmt::join(values.begin(), values.begin() + std::clamp(rank, 0, Tensor::max_rank), ", "));
 }
 
 std::string list(std::span<const Extent> shape) {
   std::string text;
   for (const Extent& extent : shape) {
     text += text.empty() ? "" : ", ";
-    text += extent.size == Extent::any ? extent.name : fmt::format("{} = {}", extent.name, extent.size);
+    text += extent.size == Extent::any ? extent.name : formatted("{} = {}", extent.name, extent.size);
   }
   return "[" + text + "]";
 }

@@ -37,7 +37,7 @@ std::string toolkit_of(std::string_view cubin) {
   }
   Elf64_Ehdr header{};
   std::memcpy(&header, cubin.data(), std::min(sizeof header, cubin.size()));
-  return header.e_version >= 100 ? fmt::format("{}.{}", header.e_version / 10, header.e_version % 10) : "(unknown)";
+  return header.e_version >= 100 ? formatted("{}.{}", header.e_version / 10, header.e_version % 10) : "(unknown)";
 }
 
 /// For destructors: the context may be gone already, and then so is what it held.
@@ -153,8 +153,8 @@ class CudaDevice final : public Device {
         shape.stride_bytes.data(), shape.box.data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
         CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS) {
-      fail_driver_call(result, fmt::format("encoding a tensor map of shape {}, byte strides {} and box {}", shape.shape,
-                                           shape.stride_bytes, shape.box)
+      fail_driver_call(result, formatted("encoding a tensor map of shape {}, byte strides {} and box {}", shape.shape,
+                                         shape.stride_bytes, shape.box)
                                    .c_str());
     }
     std::memcpy(map, &encoded, sizeof encoded);
@@ -164,7 +164,7 @@ class CudaDevice final : public Device {
     const ContextScope scope(context_);
     CUdeviceptr data = 0;
     check(cuda_.cuMemAlloc(&data, std::max<std::size_t>(bytes, 1)),
-          fmt::format("allocating {} bytes of GPU memory", bytes).c_str());
+          formatted("allocating {} bytes of GPU memory", bytes).c_str());
     return reinterpret_cast<void*>(data);
   }
 

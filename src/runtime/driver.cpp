@@ -48,8 +48,8 @@ std::string describe(CUresult result) {
   const char* text = nullptr;
   opened().cuGetErrorName(result, &name);
   opened().cuGetErrorString(result, &text);
-  if (name == nullptr || text == nullptr) return fmt::format("CUDA error {}", static_cast<int>(result));
-  return fmt::format("{} ({})", text, name);
+  if (name == nullptr || text == nullptr) return formatted("CUDA error {}", static_cast<int>(result));
+  return formatted("{} ({})", text, name);
 }
 
 }  // namespace

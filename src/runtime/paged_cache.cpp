@@ -247,7 +247,7 @@ PagedCache::PagedCache(const Spec& spec, PagedCacheOptions options) {
   std::vector<PageStore> stores;
   stores.reserve(options.storage.size());
   for (const Tensor& tensor : options.storage) {
-    stores.push_back(page_store(fmt::format("storage[{}]", stores.size()), tensor, options.pages));
+    stores.push_back(page_store(formatted("storage[{}]", stores.size()), tensor, options.pages));
   }
   if (!options.device) options.device = detail::open_cuda_device();
 

@@ -7,6 +7,7 @@
 
 #include "spec/limits.h"
 #include "spec/names.h"
+#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit::detail {
@@ -141,7 +142,7 @@ bool Json::is_string() const { return value_ && value_->is_string(); }
 bool Json::is_bool() const { return value_ && value_->is_boolean(); }
 
 Json Json::operator[](std::string_view key) const {
-  std::string path = path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
+  std::string path = path_.empty() ? std::string(key) : formatted("{}.{}", path_, key);
   if (!*this) return {nullptr, std::move(path)};
   if (!is_object()) must_be("an object");
   const auto found = value_->find(std::string(key));
@@ -163,7 +164,7 @@ std::size_t Json::size() const {
 }
 
 Json Json::at(std::size_t index) const {
-  std::string path = fmt::format("{}[{}]", path_, index);
+  std::string path = formatted("{}[{}]", path_, index);
   if (index >= size()) return {nullptr, std::move(path)};
   return {{value_, &(*value_)[index]}, std::move(path)};
 }

@@ -3,11 +3,12 @@
 #include "spec/checks.h"
 #include "spec/limits.h"
 #include "spec/rope.h"
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
 
-std::string scaling_field(std::string_view key) { return fmt::format("position_encoding.scaling.{}", key); }
+std::string scaling_field(std::string_view key) { return formatted("position_encoding.scaling.{}", key); }
 
 /// Each type of scaling needs some keys, may take others, and refuses the rest.
 void check_scaling_keys(const RopeScaling& scaling) {

@@ -5,6 +5,7 @@
 #include "attnjit/spec.h"
 #include "spec/json.h"
 #include "spec/names.h"
+#include "support/formatted.h"
 
 namespace attnjit {
 namespace detail {
@@ -14,7 +15,7 @@ class Object {
  public:
   template <class T>
   Object& add(std::string_view key, const T& value) {
-    members_.push_back(fmt::format("{}: {}", json_string(key), print(value)));
+    members_.push_back(formatted("{}: {}", json_string(key), print(value)));
     return *this;
   }
 
@@ -23,10 +24,10 @@ class Object {
     return value ? add(key, *value) : *this;
   }
 
-  std::string on_lines() const { return fmt::format("{{\n  {}\n}}", fmt::join(members_, ",\n  ")); }
+  std::string on_lines() const { return formatted("{{\n  {}\n}}", fmt::join(members_, ",\n  ")); }
 
  private:
-  static std::string print(const Object& object) { return fmt::format("{{{}}}", fmt::join(object.members_, ", ")); }
+  static std::string print(const Object& object) { return formatted("{{{}}}", fmt::join(object.members_, ", ")); }
   static std::string print(std::string_view text) { return json_string(text); }
   static std::string print(DType dtype) { return json_string(name(dtype)); }
   static std::string print(bool value) { return value ? "true" : "false"; }
@@ -34,7 +35,7 @@ class Object {
 
   /// The shortest text that reads back as the same double, with a point so that other readers keep it real.
   static std::string print(double value) {
-    const std::string text = fmt::format("{}", value);
+    const std::string text = formatted("{}", value);
     return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
   }
 
@@ -45,7 +46,7 @@ class Object {
 
   template <class T>
   static std::string print(const std::vector<T>& values) {
-    return fmt::format("[{}]", fmt::join(values, ", "));
+    return formatted("[{}]", fmt::join(values, ", "));
   }
 
   std::vector<std::string> members_;

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <utility>
 
 #include "attnjit/error.h"
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 
 template <class... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> message, Args&&... args) {
-  throw Error(code, fmt::format(message, std::forward<Args>(args)...));
+  throw Error(code, formatted(message, std::forward<Args>(args)...));
 }
 
 /// Refuses a run-time argument.

@@ -68,7 +68,7 @@ void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
          bytes.size());
   }
   std::random_device random;
-  const std::string partial = fmt::format("{}{}{:08x}{:08x}", path.string(), partial_suffix, random(), random());
+  const std::string partial = formatted("{}{}{:08x}{:08x}", path.string(), partial_suffix, random(), random());
   const int file = ::open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (file < 0) fail(ErrorCode::io_failed, "cannot write {}: {}", path.string(), last_error());
   const bool written = write_all(file, bytes);

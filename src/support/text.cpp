@@ -1,10 +1,9 @@
 #include "support/text.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 #include <utility>
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -54,7 +53,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 std::string quote(std::string_view text) {
   std::string shown = "\"";
   for (const char c : text.substr(0, longest_quote)) {
-    shown += c >= ' ' && c <= '~' ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    shown += c >= ' ' && c <= '~' ? std::string(1, c) : formatted("\\x{:02x}", static_cast<unsigned char>(c));
   }
   return shown + (text.size() > longest_quote ? "...\"" : "\"");
 }

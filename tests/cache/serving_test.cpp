@@ -1,6 +1,5 @@
 // Continuous batching: requests arrive, queue for a slot, prefill, decode and leave. Every token's output must be that
 // of full causal attention over its whole sequence.
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +7,7 @@
 
 #include "cache/stage.h"
 #include "reference/numbers.h"
+#include "support/formatted.h"
 #include "support/graph.h"
 
 namespace attnjit::cache_test {
@@ -290,7 +290,7 @@ void check_serving(const Rig& rig, const ServingCase& test) {
   for (const QueryLayout layout : {QueryLayout::thd, QueryLayout::bshd, QueryLayout::sbhd}) {
     for (const bool graph : {false, true}) {
       if ((!all && layout != test.emulated) || (graph && !rig.on_gpu)) continue;
-      SCOPED_TRACE(fmt::format("layout {}, {}", static_cast<int>(layout), graph ? "one graph" : "eager"));
+      SCOPED_TRACE(formatted("layout {}, {}", static_cast<int>(layout), graph ? "one graph" : "eager"));
       Engine engine(rig, scenario, layout);
       engine.serve(graph);
       engine.judge();
@@ -309,7 +309,7 @@ std::vector<ServingCase> serving_cases() {
                         .dtype = dtype,
                         .page_size = page_size,
                         .position_encoding = {.type = PositionType::rope, .apply = RopeApply::on_write}};
-        const std::string title = fmt::format("{}_d{}_page{}", name(dtype), head_dim, page_size);
+        const std::string title = formatted("{}_d{}_page{}", name(dtype), head_dim, page_size);
         std::optional<QueryLayout> emulated;
         if (title == "f16_d256_page1") emulated = QueryLayout::thd;
         if (title == "bf16_d256_page0") emulated = QueryLayout::sbhd;

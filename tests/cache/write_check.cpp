@@ -1,7 +1,5 @@
 #include "cache/write_check.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +10,7 @@
 #include "reference/parallel.h"
 #include "spec/rope.h"
 #include "spec/traits.h"
+#include "support/formatted.h"
 
 namespace attnjit::cache_test {
 namespace {
@@ -295,8 +294,8 @@ class WriteCheck {
       const double expected = stored(value);
       if (got[j] == expected || (std::isnan(got[j]) && std::isnan(expected))) continue;
       if (stored(value - exact.slack) <= got[j] && got[j] <= stored(value + exact.slack)) continue;
-      throw std::runtime_error(fmt::format("{} of request {}, token {}, head {}, channel {} is {}, not {} (from {})",
-                                           what, token.request->index, token.index, head, j, got[j], expected, value));
+      throw std::runtime_error(formatted("{} of request {}, token {}, head {}, channel {} is {}, not {} (from {})",
+                                         what, token.request->index, token.index, head, j, got[j], expected, value));
     }
     copy_row(kept, found);
   }

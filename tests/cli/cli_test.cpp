@@ -1,11 +1,11 @@
 // The commands that need no GPU, run as a user runs them.
-#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include "attnjit/planner.h"
 #include "format1_bundle.h"
 #include "runtime/cuda_device.h"
 #include "support/files.h"
+#include "support/formatted.h"
 #include "support/refusal.h"
 #include "support/scratch.h"
 
@@ -37,9 +37,9 @@ class Cli : public testing::Test {
   /// Runs a shell command in the test's folder, with attnjit on the PATH and a cache of its own.
   Result shell(const std::string& command) const {
     const fs::path build = fs::canonical("/proc/self/exe").parent_path().parent_path();
-    const ScopedVariable search("PATH", fmt::format("{}:{}", build.string(), detail::environment("PATH")).c_str());
+    const ScopedVariable search("PATH", formatted("{}:{}", build.string(), detail::environment("PATH")).c_str());
     const ScopedVariable cache("ATTNJIT_CACHE_DIR", (scratch / "cache").c_str()), work("WORK", path("").c_str());
-    const int status = std::system(fmt::format("cd \"$WORK\" && ({}) >../out 2>../err </dev/null", command).c_str());
+    const int status = std::system(formatted("cd \"$WORK\" && ({}) >../out 2>../err </dev/null", command).c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("../out"), read("../err")};
   }
 
@@ -180,7 +180,7 @@ TEST_F(Cli, CompileRenewsAnOldBundle) {
 
 TEST_F(Cli, SixteenColdProcessesAgree) {
   output_of("for i in $(seq 16); do attnjit compile spec.json --operation merge -o $i.bundle & done; wait");
-  for (int i = 1; i <= 16; ++i) EXPECT_TRUE(read(fmt::format("{}.bundle", i)) == read("1.bundle"));
+  for (int i = 1; i <= 16; ++i) EXPECT_TRUE(read(formatted("{}.bundle", i)) == read("1.bundle"));
   EXPECT_TRUE(mentions(output_of("attnjit cache verify"), "1 entry"));
 }
 

@@ -18,6 +18,7 @@
 #include "reference/safetensors.h"
 #include "spec/rope.h"
 #include "support/files.h"
+#include "support/formatted.h"
 
 namespace attnjit {
 namespace {
@@ -60,7 +61,7 @@ void fuzz_tensors(std::string_view input) {
   const Descriptor file(::memfd_create("tensors", 0));
   require(::write(file.get(), input.data(), input.size()) == std::ssize(input), "the input cannot be written");
   reference::HostMemory memory;
-  for (const auto& [name, tensor] : reference::read_safetensors(fmt::format("/proc/self/fd/{}", file.get()), memory)) {
+  for (const auto& [name, tensor] : reference::read_safetensors(formatted("/proc/self/fd/{}", file.get()), memory)) {
     require(tensor.elements() * bits(tensor.dtype) / 8 <= std::ssize(input), "a tensor is larger than its file");
   }
 }

@@ -2,7 +2,6 @@
 #include "attnjit/planner.h"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
 #include <future>
 
@@ -16,6 +15,7 @@
 #include "plan/make_plan.h"
 #include "runtime/device.h"
 #include "support/files.h"
+#include "support/formatted.h"
 #include "support/refusal.h"
 #include "support/scratch.h"
 
@@ -62,8 +62,8 @@ const Spec& small_spec() {
 
 Plan tiny_plan(Arch arch, const std::string& body = "*out = 1;", int shared_bytes = 1024) {
   const std::string source =
-      fmt::format("// tiny, for {}\n\n// ======== tiny.cu\nextern \"C\" __global__ void tiny(float* out) {{\n{}\n}}\n",
-                  name(arch), body);
+      formatted("// tiny, for {}\n\n// ======== tiny.cu\nextern \"C\" __global__ void tiny(float* out) {{\n{}\n}}\n",
+                name(arch), body);
   return Plan(std::make_shared<PlanData>(
       PlanData{.spec = small_spec(),
                .operation = Operation::merge,
@@ -190,11 +190,11 @@ TEST_F(Loading, AChildCompilesWhateverItsParentWasDoing) {
   EXPECT_EQ(::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), nullptr) << "compiling opened the driver";
   std::atomic<bool> stop = false;
   auto busy = std::async(std::launch::async, [&] {
-    for (int i = 0; !stop; ++i) compile(tiny_plan(Arch::sm_80, fmt::format("*out = {};", i)));
+    for (int i = 0; !stop; ++i) compile(tiny_plan(Arch::sm_80, formatted("*out = {};", i)));
   });
   for (int i = 0; i < 4; ++i) {
     EXPECT_TRUE(
-        Child([&] { return compile(tiny_plan(Arch::sm_86, fmt::format("*out = {};", i))).registers > 0; }).succeeds());
+        Child([&] { return compile(tiny_plan(Arch::sm_86, formatted("*out = {};", i))).registers > 0; }).succeeds());
   }
   stop = true;
   busy.get();

@@ -1,12 +1,12 @@
 // The acceptance suite: grids of serving shapes, judged element by element. Each point of a grid is a spec of its own
 // to compile, so all of them run only with ATTNJIT_TEST_ALL=1. Otherwise a GPU runs a sample, and the emulator a few.
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "kernels/check.h"
 #include "spec/traits.h"
+#include "support/formatted.h"
 
 namespace attnjit::test {
 namespace {
@@ -29,7 +29,7 @@ struct Layer {
   bool causal;
 
   std::string name() const {
-    return fmt::format("{}_kv{}_page{}_dim{}_{}", form, kv_heads, page_size, dim, causal ? "causal" : "full");
+    return formatted("{}_kv{}_page{}_dim{}_{}", form, kv_heads, page_size, dim, causal ? "causal" : "full");
   }
 
   Spec spec(int group) const {
@@ -190,7 +190,7 @@ struct Suite {
 bool chosen(const Suite& suite, const Layer& layer, int group, Families family) {
   const bool hopper = family == Families::hopper;
   const std::string point =
-      fmt::format("{}.{}_group{}/{}", suite.name, layer.name(), group, hopper ? "hopper" : "portable");
+      formatted("{}.{}_group{}/{}", suite.name, layer.name(), group, hopper ? "hopper" : "portable");
   if (settings().all || std::ranges::count(emulated_sample, point) > 0) return true;
   std::uint64_t hash = 0;
   for (const char c : point) hash = reference::random_bits(hash, c);

@@ -58,6 +58,11 @@ TEST(Generate, PoisonsAllThatNoQuerySees) {
   EXPECT_EQ(std::count_if(ids.begin(), ids.end(), [](double id) { return id < 1e9; }), 4);
 }
 
+bool kept_alive(const Mask& mask, int position, int key) {
+  const bool in_window = !mask.window || key > position - *mask.window || key < mask.sink_tokens.value_or(0);
+  return in_window && (!mask.chunk || key >= std::max(position, 0) / *mask.chunk * *mask.chunk);
+}
+
 TEST(Generate, RangesAgreeWithThePredicate) {
   for (int seed = 0; seed < 300; ++seed) {
     int draws = 0;
@@ -78,7 +83,8 @@ TEST(Generate, RangesAgreeWithThePredicate) {
       for (int i = 0; i < request.q_len; ++i) {
         const bool sees = request.sees(i, request.position(i), j);
         ASSERT_EQ(holds(request.visible_keys(i), j), sees ? 1 : 0) << "seed " << seed;
-        seen = seen || sees;
+        // With positions of their own, a query keeps alive whatever it or one at a later position could see.
+        seen = seen || (problem.batch.q_positions ? kept_alive(spec.mask, request.position(i), j) : sees);
       }
       ASSERT_EQ(holds(request.seen_keys(), j), seen ? 1 : 0) << "seed " << seed;
     }

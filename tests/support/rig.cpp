@@ -1,12 +1,11 @@
 #include "support/rig.h"
 
-#include <fmt/core.h>
-
 #include <cstdlib>
 
 #include "emulator/emulator.h"
 #include "runtime/cuda_device.h"
 #include "support/concurrent.h"
+#include "support/formatted.h"
 #include "support/shared_gpu.h"
 
 namespace attnjit::test {
@@ -63,7 +62,7 @@ bool add_device_test(const std::string& suite, const std::string& name, const st
     const bool hopper = family == Families::hopper;
     const std::string full_name = name + (hopper ? "/hopper" : "/portable");
     add_concurrent_test(suite, full_name, [=] {
-      body(Rig(hopper ? Arch::sm_90a : portable_target(), fmt::format("{}.{}", suite, full_name)));
+      body(Rig(hopper ? Arch::sm_90a : portable_target(), formatted("{}.{}", suite, full_name)));
     });
   }
   return true;

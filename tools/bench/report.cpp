@@ -1,9 +1,8 @@
 #include "bench/report.h"
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 #include <optional>
+#include "support/formatted.h"
 
 namespace attnjit::bench {
 namespace {
@@ -21,21 +20,21 @@ std::optional<double> tflops(const Measurement& row) { return rate(row, row.work
 std::optional<double> gigabytes_per_second(const Measurement& row) { return rate(row, row.work.bytes, 1e3); }
 
 std::string cell(const char* format, std::optional<double> value) {
-  return value ? fmt::format(fmt::runtime(format), *value) : "-";
+  return value ? formatted(fmt::runtime(format), *value) : "-";
 }
 
 }  // namespace
 
 std::string table_header(const detail::DeviceInfo& device, Arch arch) {
-  return fmt::format("{}, {} SMs, {}\n", device.name, device.sms, name(arch)) +
-         fmt::format(columns, "workload", "µs", "TFLOP/s", "GB/s", "error") + "\n";
+  return formatted("{}, {} SMs, {}\n", device.name, device.sms, name(arch)) +
+         formatted(columns, "workload", "µs", "TFLOP/s", "GB/s", "error") + "\n";
 }
 
 std::string table_row(const Measurement& row) {
   if (!row.microseconds && row.fault.empty())
-    return fmt::format("{:<24}{:>12.1f} MiB\n", row.name, row.work.bytes / (1 << 20));
-  std::string line = fmt::format(columns, row.name, cell("{:.1f}", row.microseconds), cell("{:.0f}", tflops(row)),
-                                 cell("{:.0f}", gigabytes_per_second(row)), cell("{:.1e}", row.error));
+    return formatted("{:<24}{:>12.1f} MiB\n", row.name, row.work.bytes / (1 << 20));
+  std::string line = formatted(columns, row.name, cell("{:.1f}", row.microseconds), cell("{:.0f}", tflops(row)),
+                               cell("{:.0f}", gigabytes_per_second(row)), cell("{:.1e}", row.error));
   if (!row.tuning.empty()) line += "  " + row.tuning;
   if (!row.fault.empty()) line += (row.microseconds ? "  WRONG: " : "  FAILED: ") + row.fault;
   return line + "\n";

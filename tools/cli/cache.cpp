@@ -13,14 +13,14 @@ using detail::DiskCache;
 std::string summary(const std::vector<CacheFile>& files) {
   std::uint64_t bytes = 0;
   for (const CacheFile& file : files) bytes += file.bytes;
-  return fmt::format("{} {}, {:.1f} MiB", files.size(), files.size() == 1 ? "entry" : "entries", bytes / 1048576.0);
+  return formatted("{} {}, {:.1f} MiB", files.size(), files.size() == 1 ? "entry" : "entries", bytes / 1048576.0);
 }
 
 std::string age(const CacheFile& file) {
   const auto elapsed = std::filesystem::file_time_type::clock::now() - file.used;
   const auto minutes = std::chrono::duration_cast<std::chrono::minutes>(elapsed).count();
-  if (minutes < 120) return fmt::format("{} min ago", minutes);
-  return minutes < 48 * 60 ? fmt::format("{} h ago", minutes / 60) : fmt::format("{} days ago", minutes / (24 * 60));
+  if (minutes < 120) return formatted("{} min ago", minutes);
+  return minutes < 48 * 60 ? formatted("{} h ago", minutes / 60) : formatted("{} days ago", minutes / (24 * 60));
 }
 
 /// What is wrong with an entry, or nothing. One that another process has just removed is no fault.
@@ -38,9 +38,9 @@ std::string contents(const CacheFile& file) {
   if (file.partial) return "(partly written)";
   try {
     const detail::CacheEntry entry = DiskCache::read(file.path);
-    return fmt::format("{:<16} {}", entry.kernel, entry.compiler.substr(0, entry.compiler.find('\n')));
+    return formatted("{:<16} {}", entry.kernel, entry.compiler.substr(0, entry.compiler.find('\n')));
   } catch (const Error& error) {
-    return fmt::format("({})", error.what());
+    return formatted("({})", error.what());
   }
 }
 

@@ -83,7 +83,7 @@ int compile(const CompileOptions& options) {
   } else {
     const Bundle bundle = planner.bundle(order.plans(), options.line_info);
     bundle.save(options.bundle);
-    result = fmt::format("; {} has {} bytes", options.bundle, bundle.bytes().size());
+    result = formatted("; {} has {} bytes", options.bundle, bundle.bytes().size());
   }
   fmt::print("{} plans, {} kernels: {} compiled and {} from the cache in {:.1f} s{}\n", order.plans().size(),
              progress.compiled + progress.cached, progress.compiled, progress.cached, watch.seconds(), result);

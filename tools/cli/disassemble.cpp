@@ -18,10 +18,9 @@ namespace {
 using namespace detail;
 
 std::string find_nvdisasm() {
-  const std::string folders =
-      fmt::format("{}:{}/bin:/usr/local/cuda/bin", environment("PATH"), environment("CUDA_HOME"));
+  const std::string folders = formatted("{}:{}/bin:/usr/local/cuda/bin", environment("PATH"), environment("CUDA_HOME"));
   for (const std::string_view folder : split(folders, ':')) {
-    std::string path = fmt::format("{}/nvdisasm", folder);
+    std::string path = formatted("{}/nvdisasm", folder);
     if (::access(path.c_str(), X_OK) == 0) return path;
   }
   fail(ErrorCode::no_compiler,
@@ -38,7 +37,7 @@ std::string disassemble(std::string_view cubin) {
   if (!input || !output || ::write(input.get(), cubin.data(), cubin.size()) != std::ssize(cubin)) {
     fail(ErrorCode::io_failed, "cannot pass a cubin to nvdisasm: {}", std::generic_category().message(errno));
   }
-  const std::string path = fmt::format("/proc/self/fd/{}", input.get());
+  const std::string path = formatted("/proc/self/fd/{}", input.get());
   const char* arguments[] = {program.c_str(), "--print-code", "--print-line-info", path.c_str(), nullptr};
 
   posix_spawn_file_actions_t actions;

@@ -16,19 +16,19 @@ std::string resource_table(const Plan& plan, const Planner& planner) {
     compiled = planner.compile({&plan, 1});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::no_compiler) throw;
-    return fmt::format("Registers and spills are not known: {}\n", error.what());
+    return formatted("Registers and spills are not known: {}\n", error.what());
   }
   constexpr std::string_view row = "{:<20} {:>7} {:>9} {:>11} {:>11} {:>12}  {}\n";
   std::string table =
-      fmt::format(row, "kernel", "threads", "registers", "spill bytes", "stack bytes", "shared bytes", "cache");
+      formatted(row, "kernel", "threads", "registers", "spill bytes", "stack bytes", "shared bytes", "cache");
   std::string warnings;
   for (std::size_t i = 0; i < compiled.size(); ++i) {
     const CompiledKernel& kernel = compiled[i];
-    table += fmt::format(row, kernel.name, plan.kernels()[i].threads, kernel.registers, kernel.spill_bytes,
-                         kernel.stack_bytes, plan.kernels()[i].shared_bytes,
-                         kernel.from_cache ? "hit" : "miss, compiled now");
+    table +=
+        formatted(row, kernel.name, plan.kernels()[i].threads, kernel.registers, kernel.spill_bytes, kernel.stack_bytes,
+                  plan.kernels()[i].shared_bytes, kernel.from_cache ? "hit" : "miss, compiled now");
     for (const std::string& line : detail::warnings_in(kernel.log))
-      warnings += fmt::format("{}: {}\n", kernel.name, line);
+      warnings += formatted("{}: {}\n", kernel.name, line);
   }
   return table + warnings;
 }

@@ -1,8 +1,6 @@
 // The state of a running block: its threads, warps, barriers and shared memory.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cstdint>
 #include <deque>
@@ -14,6 +12,7 @@
 #include "emulator/fiber.h"
 #include "emulator/host/instructions.h"
 #include "emulator/multiply.h"
+#include "support/formatted.h"
 
 namespace attnjit::emulator {
 
@@ -155,7 +154,7 @@ class Thread final : public emulated::Instructions {
 
   template <class... Args>
   [[noreturn]] void fault(fmt::format_string<Args...> message, Args&&... args) const {
-    raise(fmt::format(message, std::forward<Args>(args)...));
+    raise(formatted(message, std::forward<Args>(args)...));
   }
 
  private:

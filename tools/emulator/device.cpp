@@ -14,7 +14,7 @@ using detail::fail;
 
 detail::DeviceInfo describe(const Options& options) {
   const auto info = [&](int compute_capability, int shared_kib) {
-    return detail::DeviceInfo{fmt::format("emulated {}", name(options.arch)), compute_capability, options.sms,
+    return detail::DeviceInfo{formatted("emulated {}", name(options.arch)), compute_capability, options.sms,
                               shared_kib << 10};
   };
   switch (options.arch) {

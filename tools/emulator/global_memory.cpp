@@ -67,9 +67,9 @@ GlobalMemory::Range GlobalMemory::nearest(std::uintptr_t address) const {
 std::string GlobalMemory::describe(const void* pointer) const {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   const Range range = nearest(address);
-  if (range.begin == 0) return fmt::format("{}, which is in no allocation", pointer);
-  return fmt::format("offset {} of an allocation of {} bytes", static_cast<std::intptr_t>(address - range.begin),
-                     range.size);
+  if (range.begin == 0) return formatted("{}, which is in no allocation", pointer);
+  return formatted("offset {} of an allocation of {} bytes", static_cast<std::intptr_t>(address - range.begin),
+                   range.size);
 }
 
 }  // namespace attnjit::emulator

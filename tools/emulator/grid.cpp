@@ -143,13 +143,13 @@ void Grid::suspend(Thread& thread) {
 
 void Grid::report_deadlock() const {
   const Block& block = **std::ranges::min_element(resident_, {}, [](const auto& each) { return each->index; });
-  std::string report = fmt::format("{}.cu: deadlock in block {}", record.name, block.index);
-  if (resident_.size() > 1) report += fmt::format(" and {} more", resident_.size() - 1);
+  std::string report = formatted("{}.cu: deadlock in block {}", record.name, block.index);
+  if (resident_.size() > 1) report += formatted(" and {} more", resident_.size() - 1);
   for (int first = 0, end = 0; first < record.threads; first = end) {
     const std::string state = block.threads[first].describe_wait();
     while (end < record.threads && block.threads[end].describe_wait() == state) ++end;
-    report += end - first == 1 ? fmt::format("\n  thread {}: {}", first, state)
-                               : fmt::format("\n  threads {} to {}: {}", first, end - 1, state);
+    report += end - first == 1 ? formatted("\n  thread {}: {}", first, state)
+                               : formatted("\n  threads {} to {}: {}", first, end - 1, state);
   }
   throw Error(ErrorCode::device_failed, report);
 }

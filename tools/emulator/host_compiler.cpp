@@ -115,9 +115,9 @@ class HostCompiler final : public detail::Compiler {
       const TemporaryFolder folder;
       run({command_[0], "--version"}, folder / "log");
       const std::string version = read_file(folder / "log");
-      const std::string inputs = fmt::format("{}\n{}", fmt::join(command_, " "), all_host_files());
-      identity_ = fmt::format("emulator {:016x}, {}", XXH3_64bits(inputs.data(), inputs.size()),
-                              version.substr(0, version.find('\n')));
+      const std::string inputs = formatted("{}\n{}", fmt::join(command_, " "), all_host_files());
+      identity_ = formatted("emulator {:016x}, {}", XXH3_64bits(inputs.data(), inputs.size()),
+                            version.substr(0, version.find('\n')));
     });
     return identity_;
   }

@@ -15,7 +15,7 @@ constexpr detail::Template host_files[] = {
 
 std::string host_file(std::string_view path) {
   for (const detail::Template& file : host_files) {
-    if (file.path == path) return fmt::format("#line 1 \"tools/emulator/host/{}\"\n{}", path, file.text);
+    if (file.path == path) return formatted("#line 1 \"tools/emulator/host/{}\"\n{}", path, file.text);
   }
   detail::fail(ErrorCode::unsupported, "the emulator cannot run {0}: there is no tools/emulator/host/{0}", path);
 }
@@ -35,7 +35,7 @@ std::string pass_by_reference(const std::string& name, std::string source) {
   const std::string type = source.substr(type_begin, type_end - type_begin);
   source.replace(parameter, type_end - parameter, type + "&");
   source.insert(kernel,
-                fmt::format("extern \"C\" __global__ const unsigned {} = sizeof({}); ", params_bytes_symbol, type));
+                formatted("extern \"C\" __global__ const unsigned {} = sizeof({}); ", params_bytes_symbol, type));
   return source;
 }
 
@@ -45,7 +45,7 @@ std::string host_source(const std::string& name, std::string_view source) {
   std::string result;
   for (const char* path : {"instructions.h", "narrow_float.h", "builtins.cuh", "functions.cuh"})
     result += host_file(path);
-  result += fmt::format("#line 1 \"{}.cu\"\n", name);
+  result += formatted("#line 1 \"{}.cu\"\n", name);
 
   const std::string text = pass_by_reference(name, std::string(source));
   bool replaced = false;
@@ -57,7 +57,7 @@ std::string host_source(const std::string& name, std::string_view source) {
       const std::string_view title = line.substr(detail::section_prefix.size());
       replaced = title.starts_with("ptx/");
       result +=
-          replaced ? host_file(title.substr(0, title.find(' '))) : fmt::format("#line {} \"{}.cu\"\n", number, name);
+          replaced ? host_file(title.substr(0, title.find(' '))) : formatted("#line {} \"{}.cu\"\n", number, name);
     }
     if (!replaced) result.append(line).push_back('\n');
   }

@@ -18,7 +18,7 @@ std::shared_ptr<void> open_library(const std::string& name, const std::string& c
   const int file = memfd_create(name.c_str(), MFD_CLOEXEC);
   const bool written = file >= 0 && write(file, code.data(), code.size()) == static_cast<ssize_t>(code.size());
   void* library =
-      written ? dlopen(fmt::format("/proc/{}/fd/{}", getpid(), file).c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+      written ? dlopen(formatted("/proc/{}/fd/{}", getpid(), file).c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
   if (library == nullptr) {
     const std::string reason = written ? dlerror() : std::strerror(errno);
     if (file >= 0) close(file);

@@ -22,13 +22,12 @@ void encode_tensor_map(void* map, const detail::TensorMapShape& view) {
   require(element == 1 || element == 2 || element == 4 || element == 8, "element size", element, "1, 2, 4 or 8");
   for (int dim = 0; dim < 4; ++dim) {
     const std::uint64_t extent = view.shape[dim];
-    require(extent >= 1 && extent <= 1ULL << 32, fmt::format("extent {}", dim), extent, "from 1 to 2^32");
-    require(view.box[dim] >= 1 && view.box[dim] <= 256, fmt::format("box side {}", dim), view.box[dim],
-            "from 1 to 256");
+    require(extent >= 1 && extent <= 1ULL << 32, formatted("extent {}", dim), extent, "from 1 to 2^32");
+    require(view.box[dim] >= 1 && view.box[dim] <= 256, formatted("box side {}", dim), view.box[dim], "from 1 to 256");
   }
   for (int dim = 1; dim < 4; ++dim) {
     const std::uint64_t stride = view.stride_bytes[dim - 1];
-    require(stride % 16 == 0 && stride < 1ULL << 40, fmt::format("stride {}", dim), stride,
+    require(stride % 16 == 0 && stride < 1ULL << 40, formatted("stride {}", dim), stride,
             "a multiple of 16 below 2^40");
   }
   const unsigned row_bytes = view.box[0] * element;

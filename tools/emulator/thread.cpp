@@ -5,6 +5,7 @@
 
 #include "attnjit/error.h"
 #include "emulator/grid.h"
+#include "support/formatted.h"
 
 namespace attnjit::emulator {
 namespace {
@@ -31,7 +32,7 @@ Thread::Thread(Grid& grid, Block& block, int index)
 
 void Thread::raise(const std::string& message) const {
   throw Error(ErrorCode::device_failed,
-              fmt::format("{}.cu:{}: block {}, thread {}: {}", grid_.record.name, line, block_.index, index_, message));
+              formatted("{}.cu:{}: block {}, thread {}: {}", grid_.record.name, line, block_.index, index_, message));
 }
 
 void Thread::trap(const char* reason) { raise(reason); }
@@ -64,19 +65,19 @@ void Thread::exit() {
 
 std::string Thread::describe_wait() const {
   if (exited()) return "exited";
-  std::string place = fmt::format("{} at line {}", sleeps_in_, line);
+  std::string place = formatted("{} at line {}", sleeps_in_, line);
   if ((warp_.gathered >> lane() & 1) != 0) return place + ", for the other lanes of the warp";
   if (sleeps_on_ != 0) {
     const MBarrier& barrier = block_.mbarriers.at(sleeps_on_);
-    return fmt::format("{}, for phase {} of mbarrier {:#x}, which has {} of {} arrivals and {} of {} bytes", place,
-                       barrier.phase, sleeps_on_, barrier.arrivals - barrier.missing_arrivals, barrier.arrivals,
-                       barrier.issued_bytes, barrier.expected_bytes);
+    return formatted("{}, for phase {} of mbarrier {:#x}, which has {} of {} arrivals and {} of {} bytes", place,
+                     barrier.phase, sleeps_on_, barrier.arrivals - barrier.missing_arrivals, barrier.arrivals,
+                     barrier.issued_bytes, barrier.expected_bytes);
   }
   if (sleeps_at_ >= 0) {
     const NamedBarrier& barrier = block_.named_barriers[sleeps_at_];
-    return fmt::format("{}, for barrier {}, which has {} of {} threads", place, sleeps_at_,
-                       std::popcount(barrier.arrived_warps) * warp_size,
-                       barrier.threads == NamedBarrier::whole_block ? block_.live_threads : barrier.threads);
+    return formatted("{}, for barrier {}, which has {} of {} threads", place, sleeps_at_,
+                     std::popcount(barrier.arrived_warps) * warp_size,
+                     barrier.threads == NamedBarrier::whole_block ? block_.live_threads : barrier.threads);
   }
   return place;
 }

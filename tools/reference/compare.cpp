@@ -1,11 +1,10 @@
 #include "reference/compare.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "reference/numbers.h"
+#include "support/formatted.h"
 
 namespace attnjit::reference {
 namespace {
@@ -22,10 +21,9 @@ struct Faults {
   std::string first{};
 
   void add(const Row& row, const std::string& detail) {
-    if (count++ == 0)
-      first = fmt::format("request {}, query {}, head {}: {}", row.request, row.query, row.head, detail);
+    if (count++ == 0) first = formatted("request {}, query {}, head {}: {}", row.request, row.query, row.head, detail);
   }
-  std::string report(std::size_t of) const { return fmt::format("{} of {} {}, first at {}", count, of, kind, first); }
+  std::string report(std::size_t of) const { return formatted("{} of {} {}, first at {}", count, of, kind, first); }
 };
 
 bool holds_padding(const Tensor& token, bool zero_padding, double padding) {
@@ -41,8 +39,8 @@ std::string padding_fault(const Problem& problem, const char* name, const Tensor
   const auto check = [&](const Tensor& tokens, std::int64_t begin, std::int64_t end, const std::string& prefix) {
     for (std::int64_t token = begin; token < end; ++token) {
       if (holds_padding(tokens.select(0, token), problem.args.zero_padding, padding)) continue;
-      return fmt::format("{}[{}{}] belongs to no request, and {}", name, prefix, token,
-                         problem.args.zero_padding ? fmt::format("is not {}", padding) : "was written");
+      return formatted("{}[{}{}] belongs to no request, and {}", name, prefix, token,
+                       problem.args.zero_padding ? formatted("is not {}", padding) : "was written");
     }
     return std::string();
   };
@@ -55,7 +53,7 @@ std::string padding_fault(const Problem& problem, const char* name, const Tensor
   }
   for (std::int64_t slot = 0; slot < tensor.shape[0]; ++slot) {
     const int q_len = slot < std::ssize(requests) ? requests[slot].q_len : 0;
-    std::string fault = check(tensor.select(0, slot), q_len, tensor.shape[1], fmt::format("{}, ", slot));
+    std::string fault = check(tensor.select(0, slot), q_len, tensor.shape[1], formatted("{}, ", slot));
     if (!fault.empty()) return fault;
   }
   return {};
@@ -94,7 +92,7 @@ Verdict compare(const Problem& problem, const Result& result, const Expected& ex
       error += (got[c] - want[c]) * (got[c] - want[c]);
       length += want[c] * want[c];
       if (tolerance.element && std::abs(got[c] - want[c]) > *tolerance.element * (1 + std::abs(want[c]))) {
-        elements.add(row, fmt::format("channel {} is {:.6g}, not {:.6g}", c, got[c], want[c]));
+        elements.add(row, formatted("channel {} is {:.6g}, not {:.6g}", c, got[c], want[c]));
       }
     }
     error = std::sqrt(error);
@@ -102,11 +100,11 @@ Verdict compare(const Problem& problem, const Result& result, const Expected& ex
     verdict.worst_row_error =
         std::max(verdict.worst_row_error, std::isnan(error) ? INFINITY : error / (length + noise_floor));
     const auto start = [&] {
-      return fmt::format("starts {:.5g}, {:.5g} for {:.5g}, {:.5g}", got[0], got[1], want[0], want[1]);
+      return formatted("starts {:.5g}, {:.5g} for {:.5g}, {:.5g}", got[0], got[1], want[0], want[1]);
     };
     if (!std::isfinite(error)) not_finite.add(row, start());
     if (tolerance.row && error > *tolerance.row * length + noise_floor) {
-      rows.add(row, fmt::format("relative error {:.3g}, limit {}; {}", error / length, *tolerance.row, start()));
+      rows.add(row, formatted("relative error {:.3g}, limit {}; {}", error / length, *tolerance.row, start()));
     }
 
     if (!result.lse) continue;
@@ -114,7 +112,7 @@ Verdict compare(const Problem& problem, const Result& result, const Expected& ex
     const double want_lse = expected.lse[n];
     const bool close =
         std::isinf(want_lse) ? lse == want_lse : std::abs(lse - want_lse) <= tolerance.lse + 1e-4 * std::abs(want_lse);
-    if (!close) lses.add(row, fmt::format("{:.7g}, not {:.7g}", lse, want_lse));
+    if (!close) lses.add(row, formatted("{:.7g}, not {:.7g}", lse, want_lse));
   }
 
   if (not_finite.count > 0) {

@@ -68,7 +68,7 @@ const HostMemory::Buffer& HostMemory::buffer_of(const void* pointer) const {
 
 Shape shape_of(const Tensor& tensor) { return {tensor.shape.begin(), tensor.shape.begin() + tensor.rank}; }
 
-std::string describe(const Tensor& tensor) { return fmt::format("{} {}", name(tensor.dtype), shape_of(tensor)); }
+std::string describe(const Tensor& tensor) { return formatted("{} {}", name(tensor.dtype), shape_of(tensor)); }
 
 std::byte* address(const Tensor& tensor, Index index) {
   std::int64_t offset = 0;

@@ -33,9 +33,9 @@ Pattern operator+(Pattern front, const Pattern& back) {
 std::string expectation(DType dtype, const Pattern& pattern) {
   std::vector<std::string> extents;
   for (const Extent& extent : pattern) {
-    extents.push_back(extent.size ? fmt::format("{} = {}", extent.label, *extent.size) : extent.label);
+    extents.push_back(extent.size ? formatted("{} = {}", extent.label, *extent.size) : extent.label);
   }
-  return fmt::format("{} [{}]", name(dtype), fmt::join(extents, ", "));
+  return formatted("{} [{}]", name(dtype), fmt::join(extents, ", "));
 }
 
 /// Swaps NHD and HND.

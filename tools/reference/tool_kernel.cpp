@@ -1,11 +1,10 @@
 #include "reference/tool_kernel.h"
 
-#include <fmt/format.h>
-
 #include "jit/builder.h"
 #include "jit/find_nvrtc.h"
 #include "jit/nvrtc.h"
 #include "runtime/driver.h"
+#include "support/formatted.h"
 
 namespace attnjit::reference {
 
@@ -15,7 +14,7 @@ std::unique_ptr<detail::Function> load_tool_kernel(detail::Device& device, const
   if (!job.compiler) {
     job.compiler =
         std::make_shared<detail::Nvrtc>(detail::find_nvrtc({.driver_major = detail::driver().version / 1000}),
-                                        fmt::format("sm_{}", device.info().compute_capability));
+                                        formatted("sm_{}", device.info().compute_capability));
   }
   const detail::Builder builder(detail::DiskCache({}, {}), {}, 1);
   return device.load({.name = name, .threads = threads}, builder.build({&job, 1})[0].binary.code);

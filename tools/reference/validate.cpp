@@ -23,7 +23,7 @@ int check_entry(const char* name, const Tensor& tensor, int index, std::int64_t 
 }
 
 void check_offsets(const char* name, const Tensor& offsets, int requests, const char* target, std::int64_t size) {
-  const std::string why = fmt::format("since offsets never fall and the length of {} is {}", target, size);
+  const std::string why = formatted("since offsets never fall and the length of {} is {}", target, size);
   int previous = 0;
   for (int index = 0; index <= requests; ++index) previous = check_entry(name, offsets, index, previous, size, why);
 }

@@ -4,6 +4,7 @@
 
 #include "spec/limits.h"
 #include "spec/names.h"
+#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit::detail {
@@ -95,7 +96,7 @@ Json Config::operator[](std::string_view key) const {
 int Config::count(std::string_view key) const {
   const Json json = (*this)[key];
   const int value = json.as<int>();
-  if (value < 1 || value > limits::kv_len) json.must_be(fmt::format("from 1 to {}", limits::kv_len));
+  if (value < 1 || value > limits::kv_len) json.must_be(formatted("from 1 to {}", limits::kv_len));
   return value;
 }
 

@@ -7,6 +7,7 @@
 #include "spec/names.h"
 #include "spec/rope.h"
 #include "support/files.h"
+#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit {
@@ -38,9 +39,9 @@ const Family& family_of(const Json& root, const Json& decoder) {
 Json defaults_of(const Family& family) {
   const auto [hidden, layers, heads, positions] = family.sizes;
   return Json::parse(
-      fmt::format(R"({{"hidden_size": {}, "num_hidden_layers": {}, "num_attention_heads": {},)"
-                  R"( "max_position_embeddings": {}{}{}}})",
-                  hidden, layers, heads, positions, family.other_defaults.empty() ? "" : ", ", family.other_defaults),
+      formatted(R"({{"hidden_size": {}, "num_hidden_layers": {}, "num_attention_heads": {},)"
+                R"( "max_position_embeddings": {}{}{}}})",
+                hidden, layers, heads, positions, family.other_defaults.empty() ? "" : ", ", family.other_defaults),
       "the family's defaults");
 }
 
@@ -58,8 +59,7 @@ void check_decoder(const Config& config) {
          "the config asks for bidirectional attention; only causal decoders are imported, so write a spec for it");
   }
   const int layers = config.count("num_hidden_layers");
-  if (layers > limits::model_layers)
-    config["num_hidden_layers"].must_be(fmt::format("at most {}", limits::model_layers));
+  if (layers > limits::model_layers) config["num_hidden_layers"].must_be(formatted("at most {}", limits::model_layers));
 }
 
 LayerDraft draft_layer(const Family& family, const Config& config, int index, DType dtype) {
@@ -162,7 +162,7 @@ Spec Model::layer(int index) const {
   const auto first = std::ranges::find_if(layers_, [](const Layer& other) { return other.spec.has_value(); });
   fail(ErrorCode::unsupported, "layer {} of this {} model is {}, not softmax self-attention; {}", index, type_,
        quote(at(index).kind),
-       first == layers_.end() ? "no layer is" : fmt::format("layer {} is the first that is", first - layers_.begin()));
+       first == layers_.end() ? "no layer is" : formatted("layer {} is the first that is", first - layers_.begin()));
 }
 
 Spec Model::absorbed(int index) const {

@@ -39,8 +39,7 @@ struct Export {
 Export export_by_capsule(std::string_view name, nb::handle object, Stream stream) {
   if (!nb::hasattr(object, "__dlpack__")) {
     throw nb::type_error(
-        fmt::format("{} is of type {}; expected a tensor with __dlpack__", name, nb::inst_name(object).c_str())
-            .c_str());
+        formatted("{} is of type {}; expected a tensor with __dlpack__", name, nb::inst_name(object).c_str()).c_str());
   }
   const auto device = nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0]));
   const bool on_gpu = device == dlpack::cuda || device == dlpack::cuda_managed;
@@ -109,9 +108,9 @@ void check_place(std::string_view name, const dlpack::Tensor& tensor, const Site
     return;
   refuse("{} is on {}; expected {}", name,
          on_cpu   ? "the CPU"
-         : on_gpu ? fmt::format("cuda:{}", tensor.device_id)
-                  : fmt::format("a device of DLPack type {}", static_cast<int>(tensor.device_type)),
-         site.gpu ? fmt::format("cuda:{}, where the kernels were loaded", *site.gpu) : "the CPU, for the emulator");
+         : on_gpu ? formatted("cuda:{}", tensor.device_id)
+                  : formatted("a device of DLPack type {}", static_cast<int>(tensor.device_type)),
+         site.gpu ? formatted("cuda:{}, where the kernels were loaded", *site.gpu) : "the CPU, for the emulator");
 }
 
 /// From the first byte to the last of a view with no negative strides.
@@ -175,7 +174,7 @@ void read_field(Views& views, const Field<Args> (&fields)[count], std::string_vi
   std::vector<std::string_view> names;
   for (const Field<Args>& field : fields) names.push_back(field.name);
   throw nb::type_error(
-      fmt::format("unexpected tensor {}; expected {}", detail::quote(name), detail::alternatives(names)).c_str());
+      formatted("unexpected tensor {}; expected {}", detail::quote(name), detail::alternatives(names)).c_str());
 }
 
 template <class Args, std::size_t count>
@@ -234,10 +233,10 @@ void Views::read(const nb::dict& given, AttentionArgs& args) {
 
 void Views::read(const nb::dict& given, MergeArgs& args) {
   const auto part = [&](const char* field) {
-    const std::string name = fmt::format("parts.{}.{}", args.parts.size(), field);
+    const std::string name = formatted("parts.{}.{}", args.parts.size(), field);
     return of(name, given.get(name.c_str(), nb::none()), false);
   };
-  while (given.contains(fmt::format("parts.{}.out", args.parts.size()).c_str())) {
+  while (given.contains(formatted("parts.{}.out", args.parts.size()).c_str())) {
     args.parts.push_back({.out = part("out"), .lse = part("lse")});
   }
   for (const auto& [key, value] : given) {
