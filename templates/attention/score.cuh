@@ -6,7 +6,6 @@
 #include "attention/hooks.cuh"  // if HOOKS
 #include "attention/item.cuh"
 #include "attention/keys.cuh"
-#include "attention/softcap.cuh"  // if CAPPED
 
 // The state of a thread's two rows. Scores stay in units that cost no multiplication of their own: see `to_log2`.
 // (It is a template only so that the parts which a spec turns off need not be in the source.)
@@ -42,7 +41,9 @@ struct Scorer {
   template <int N>
   DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int start, bool edge) const {
     const int first_key = start + 2 * quad_lane();
-    if constexpr (CAPPED) scaled_tanh(scores, scale * (1.0f / unit()), edge);
+    if constexpr (SOFTCAP > 0) {
+      UNROLL for (float& x : scores) x = fast_tanh(x * (scale * (1.0f / unit())));
+    }
     if constexpr (ALIBI) {
       UNROLL for (int r = 0; r < 2; ++r) subtract_distance(scores, r, first_key);
     }
@@ -58,7 +59,7 @@ struct Scorer {
   DEVICE float to_log2() const { return SCORE_MOD ? 1.0f : unit() * LOG2_E; }
 
  private:
-  DEVICE float unit() const { return CAPPED ? SOFTCAP : scale; }
+  DEVICE float unit() const { return SOFTCAP > 0 ? SOFTCAP : scale; }
 
   template <int N>
   DEVICE void subtract_distance(float (&scores)[N], int r, int first_key) const {

@@ -10,6 +10,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     query_ring().initialise(LOADERS, CONSUMER_WARPS);
     key_ring().initialise(Loader::ARRIVALS, SHARED_KV ? CONSUMER_WARPS : SCORE_WARPS);
     value_ring().initialise(Loader::ARRIVALS, CONSUMER_WARPS);
+    if constexpr (WIDE) exchange_ring().initialise(SCORE_WARPS, SCORE_WARPS);
     fence_async_proxy();
   }
   __syncthreads();

@@ -5,7 +5,7 @@
 #include "ptx/barrier.cuh"
 
 // Named barriers. TURN is the first of one for each consumer group.
-constexpr int ITEM_DRAWN = 1, VALUES_CLEARED = 2, WEIGHTS_READY = 3, WEIGHTS_TAKEN = 4, TURN = 5;
+constexpr int ITEM_DRAWN = 1, VALUES_CLEARED = 2, TURN = 3;
 
 struct StageBarriers {
   u64 full;   // the producer has filled the buffer
@@ -20,6 +20,7 @@ struct Shared {
   u8 scratch[SCRATCH_BYTES];  // staging slots, then what the consumers keep
   WorkItem items[MAILBOX];
   StageBarriers query_barriers[QUERY_STAGES], key_barriers[STAGES], value_barriers[STAGES];
+  StageBarriers exchange_barriers;  // between two groups that share their rows
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
@@ -63,6 +64,7 @@ struct Ring {
 
 using QueryRing = Ring<QUERY_STAGES, ROWS, QUERY_BYTES>;
 using KeyRing = Ring<STAGES, KEYS, KEY_BYTES + VALUE_BYTES>;
+using ExchangeRing = Ring<1, ROWS, 0>;
 
 DEVICE QueryRing query_ring() { return {shared_address(shared().queries), shared_address(shared().query_barriers)}; }
 
@@ -71,3 +73,5 @@ DEVICE KeyRing key_ring() { return {shared_address(shared().keys_and_values), sh
 DEVICE KeyRing value_ring() {
   return {shared_address(shared().keys_and_values) + KEY_BYTES, shared_address(shared().value_barriers)};
 }
+
+DEVICE ExchangeRing exchange_ring() { return {0, shared_address(&shared().exchange_barriers)}; }

@@ -22,7 +22,6 @@ class Consumer {
   DEVICE Consumer(const AttentionParams& params, int warp) : p(params), group(warp / 4), warp_row(warp % 4 * 16) {}
 
   DEVICE void run() {
-    if (group == 1) barrier_arrive(WEIGHTS_TAKEN, 256);
     const WorkItem* item = receiver.receive();
     enter_stream_order(p);
     for (; item->rows > 0; item = receiver.receive()) {
@@ -100,17 +99,20 @@ class Consumer {
   }
 
   template <class Write>
-  DEVICE static void give(Write write) {
-    barrier_sync(WEIGHTS_TAKEN, 256);
+  DEVICE void give(Write write) {
+    handoff.wait_until_empty();
     write();
-    barrier_arrive(WEIGHTS_READY, 256);
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(handoff.full());
+    handoff.advance();
   }
 
   template <class Read>
-  DEVICE static void take(Read read) {
-    barrier_sync(WEIGHTS_READY, 256);
+  DEVICE void take(Read read) {
+    handoff.wait_until_full();
     read();
-    barrier_arrive(WEIGHTS_TAKEN, 256);
+    __syncwarp();
+    handoff.release();
   }
 
   DEVICE static Exchange& exchange() { return consumer_scratch<Exchange>(); }
@@ -121,6 +123,7 @@ class Consumer {
   const int group, warp_row;
   ItemReceiver receiver;
   KeyRing keys = key_ring(), own_values = value_ring();
+  ExchangeRing handoff = exchange_ring();
 
   Softmax softmax;
   u32 weights[WEIGHT_WORDS];

@@ -73,9 +73,8 @@ DEVICE_TEST(Range, LaterTilesMayRaiseTheMaximum) {
   }
 }
 
-// Small logits take a polynomial, and a warp with one large logit takes the instruction.
-DEVICE_TEST(Range, SoftcapIsAccurateOnBothSidesOfItsPolynomial) {
-  for (const double gain : {1.0, 7.0, 9.0, 40.0}) {
+DEVICE_TEST(Range, SoftcapIsAccurateForSmallAndLargeLogits) {
+  for (const double gain : {1.0, 9.0, 40.0}) {
     EXPECT_TRUE(computes(rig, generate(spec_with(R"("softcap": 50)"), {{1, 600}, {40, 600}}, {.q_gain = gain})));
   }
 }
