@@ -133,13 +133,19 @@ def draw_chart(rows: list[Row], title: str, path: Path) -> None:
     bars = [(row.name, *best) for row in reversed(rows) if (best := row.best_peer())]
     figure = Figure(figsize=(7.5, 1.2 + 0.24 * len(bars)), layout="constrained")
     axes = figure.subplots()
-    drawn = axes.barh([bar[0] for bar in bars], [bar[2] for bar in bars], color="#3b6ea5")
-    axes.bar_label(drawn, [f"{speed:.2f} ({peer})" for _, peer, speed in bars], padding=3, fontsize=8)
+    for place, (_, peer, speed) in enumerate(bars):
+        axes.barh(place, speed - 1, left=1, color="#3b6ea5" if speed >= 1 else "#c0504d")
+        axes.text(1.02 * max(speed, 1), place, f"{speed:.2f} ({peer})", va="center", fontsize=8)
+    speeds = [1, *(bar[2] for bar in bars)]
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.margins(x=0.18, y=0.01)
+    axes.set_xscale("log")
+    axes.set_xticks([0.5, 1, 2, 4, 8], ["0.5", "1", "2", "4", "8"])
+    axes.set_yticks(range(len(bars)), [bar[0] for bar in bars])
+    axes.minorticks_off()
+    axes.set(xlim=(min(speeds) / 1.15, 1.7 * max(speeds)), ylim=(-0.7, len(bars) - 0.3))
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(title=title, xlabel="attnjit's speed, with the fastest peer as 1")
-    figure.savefig(path)
+    figure.savefig(path, metadata={"Date": None})
 
 
 def main() -> int:
