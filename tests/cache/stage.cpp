@@ -8,7 +8,7 @@
 
 namespace attnjit::cache_test {
 
-Spec spec_of(std::string_view keys) { return Spec::from_json("{" + std::string(keys) + "}"); }
+Spec spec_of(std::string_view keys) { return Spec::from_json('{' + std::string(keys) + '}'); }
 
 Tensor Stage::random(DType dtype, const Shape& shape, double deviation) {
   const Tensor tensor = host.allocate(dtype, shape);

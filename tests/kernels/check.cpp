@@ -28,7 +28,7 @@ std::string describe(Problem problem) {
   text += "\nq_len/kv_len:";
   for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
     if (request.index == 24) return text + " ...";
-    text += " " + std::to_string(request.q_len) + "/" + std::to_string(request.kv_len);
+    text += ' ' + std::to_string(request.q_len) + "/" + std::to_string(request.kv_len);
   }
   return text;
 }

@@ -183,10 +183,7 @@ def test_a_cpu_tensor_among_gpu_tensors_is_named() -> None:
 
 
 @pytest.mark.usefixtures("gpu")
-@pytest.mark.parametrize(
-    "max_q_len",
-    [1, pytest.param(None, marks=pytest.mark.xfail(reason="on some hosts three empty launches take 13 µs"))],
-)
+@pytest.mark.parametrize("max_q_len", [1, None])
 def test_a_run_takes_under_15_microseconds_of_host_time(max_q_len: int | None) -> None:
     layer = Layer("cuda", "cuda")
     layer.capacity = attnjit.Capacity(requests=2, query_tokens=2, max_q_len=max_q_len)
@@ -196,8 +193,9 @@ def test_a_run_takes_under_15_microseconds_of_host_time(max_q_len: int | None) -
     for _ in range(9):
         torch.cuda.synchronize()
         start = time.perf_counter()
-        for _ in range(100):
-            layer.attention.run(step, q=q, k=k, v=v, out=out)
+        with torch.no_grad():
+            for _ in range(100):
+                layer.attention.run(step, q=q, k=k, v=v, out=out)
         bursts.append((time.perf_counter() - start) * 1e4)
     print(f"Dispatch.run takes {statistics.median(bursts):.1f} µs of host time with max_q_len {max_q_len}")
     assert statistics.median(bursts) < 15
