@@ -2,7 +2,8 @@
 """Runs clang-tidy on every file of the build, or on those named: scripts/tidy.py [FILE...]
 
 clang-tidy spends most of its time in standard headers, so files are joined into batches that read those once.
-A batch that does not compile, because two files use one private name, is split until its parts do.
+Files that define the same private name go to different batches. A batch with findings is split, so that only what a
+file shows when it stands alone counts.
 """
 
 import bisect
@@ -18,8 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BATCH_FILES = 20
-PARSE_ONLY = "--checks=-*,modernize-use-override"  # clang-tidy insists on one check.
+BATCH_FILES = 40
 
 Flags = dict[Path, list[tuple[str, ...]]]
 
@@ -36,7 +36,7 @@ def read_flags() -> Flags:
     return flags
 
 
-def tidy(files: list[Path], flags: Flags, *options: str) -> tuple[str, set[Path]]:
+def tidy(files: list[Path], flags: Flags) -> tuple[str, set[Path]]:
     """Returns the findings, which are empty if there are none, and the files that they are in."""
     texts = [file.read_text() + "\n" for file in files]
     ends = list(itertools.accumulate(text.count("\n") for text in texts))
@@ -45,7 +45,7 @@ def tidy(files: list[Path], flags: Flags, *options: str) -> tuple[str, set[Path]
         batch.write("".join(texts))
         batch.flush()
         source = batch.name if len(files) > 1 else str(files[0])
-        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", *options, source, "--", *compiler]
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", source, "--", *compiler]
         result = subprocess.run([*command, "-ferror-limit=0"], capture_output=True, text=True, check=False)
     lines = re.findall(rf"^{re.escape(batch.name)}:(\d+):\d+: error", result.stdout, re.MULTILINE)
     named = {files[bisect.bisect_left(ends, int(line))] for line in lines}
@@ -53,10 +53,7 @@ def tidy(files: list[Path], flags: Flags, *options: str) -> tuple[str, set[Path]
 
 
 def check(files: list[Path], flags: Flags) -> list[str]:
-    """Only what a file shows when it stands alone counts as a finding."""
-    findings, named = tidy(files, flags, PARSE_ONLY) if len(files) > 1 else ("", set())
-    if not findings:
-        findings, named = tidy(files, flags)
+    findings, named = tidy(files, flags)
     if not findings or len(files) == 1:
         return [findings] if findings else []
     if not 0 < len(named) < len(files):
@@ -64,12 +61,39 @@ def check(files: list[Path], flags: Flags) -> list[str]:
     return check(sorted(named), flags) + check([file for file in files if file not in named], flags)
 
 
+def private_names(file: Path) -> set[str]:
+    """Roughly, what the file defines in unnamed namespaces."""
+    code = "".join(re.findall(r"^namespace \{$(.*?)^\}  // namespace$", file.read_text(), re.MULTILINE | re.DOTALL))
+    start = r"^(?![A-Z_]+\(|template|using (?:namespace|enum|\w+::))\w[^=(){;\n]*?"
+    return set(re.findall(start + r"(\w+)(?: final)?(?:\[\])? ?(?:[=({;]|: )", code, re.MULTILINE))
+
+
+def family(file: Path) -> str:
+    """Files of different families may clash through their headers."""
+    top, folder = file.relative_to(ROOT).parts[:2]
+    return f"{top}/{folder}" if folder in ("cache", "kernels", "python") else top
+
+
+def make_batches(files: list[Path]) -> list[list[Path]]:
+    batches: list[list[Path]] = []
+    names = {file: private_names(file) for file in files}
+    for file in files:
+        for batch in batches:
+            related = len(batch) < BATCH_FILES and family(batch[0]) == family(file)
+            if related and all(names[file].isdisjoint(names[other]) for other in batch):
+                batch.append(file)
+                break
+        else:
+            batches.append([file])
+    return sorted(batches, key=len, reverse=True)
+
+
 def main() -> int:
     flags = read_flags()
     files = [Path(name).resolve() for name in sys.argv[1:]] or sorted(flags)
     if unknown := [str(file) for file in files if file not in flags]:
         sys.exit(f"build/compile_commands.json does not have {', '.join(unknown)}")
-    batches = [files[first : first + BATCH_FILES] for first in range(0, len(files), BATCH_FILES)]
+    batches = make_batches(files)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         findings = list(itertools.chain(*pool.map(check, batches, itertools.repeat(flags))))
     print(*findings, f"clang-tidy: {len(files)} files, {len(findings)} with findings", sep="\n")

@@ -50,14 +50,12 @@ class Inliner {
     bool in_hooks = false;  // From the first hook on, a line may be the user's, and is never a directive.
     for (const std::string_view line : lines_of(text_of(path))) {
       in_hooks = in_hooks || line == "// begin score_mod" || line == "// begin mask_mod";
-      if (in_hooks) {
-        own.append(line).push_back('\n');
-      } else if (line.starts_with(directive)) {
+      if (!in_hooks && line.starts_with(directive)) {
         const std::string_view rest = line.substr(directive.size());
         if (wanted(rest)) included += expand(rest.substr(0, rest.find('"')));
       } else if (const std::size_t at = line.find(kernel_name); at != std::string_view::npos && path == recipe_.entry) {
         own.append(std::string(line).replace(at, kernel_name.size(), recipe_.launch.name)).push_back('\n');
-      } else if (line != "#pragma once" && !line.starts_with("// clang-format o")) {
+      } else if (in_hooks || (line != "#pragma once" && !line.starts_with("// clang-format o"))) {
         own.append(line).push_back('\n');
       }
     }
