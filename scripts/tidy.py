@@ -24,12 +24,23 @@ BATCH_FILES = 40
 Flags = dict[Path, list[tuple[str, ...]]]
 
 
+def members(source: Path) -> list[Path]:
+    """The files that a source of the build stands for, which are several in a unity build."""
+    if source.parent.name != "Unity":
+        return [source.resolve()]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', source.read_text())]
+
+
+def is_ours(file: Path) -> bool:
+    return file.is_relative_to(ROOT) and file.relative_to(ROOT).parts[0] in ("src", "tools", "tests", "examples")
+
+
 def read_flags() -> Flags:
     """The definitions and include folders of each of the project's files."""
     flags: Flags = {}
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
-        file, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
-        if file.is_relative_to(ROOT) and file.relative_to(ROOT).parts[0] in ("src", "tools", "tests", "examples"):
+        words = shlex.split(entry["command"])
+        for file in filter(is_ours, members(Path(entry["file"]))):
             flags[file] = [("-iquote", str(file.parent))] if "examples" in file.parts or "binding" in file.parts else []
             flags[file] += [(word,) for word in words if word.startswith(("-D", "-I"))]
             flags[file] += [pair for pair in itertools.pairwise(words) if pair[0] == "-isystem"]
@@ -62,10 +73,11 @@ def check(files: list[Path], flags: Flags) -> list[str]:
 
 
 def private_names(file: Path) -> set[str]:
-    """Roughly, what the file defines in unnamed namespaces."""
+    """Roughly, what the file defines in unnamed namespaces, and its `main`."""
     code = "".join(re.findall(r"^namespace \{$(.*?)^\}  // namespace$", file.read_text(), re.MULTILINE | re.DOTALL))
-    start = r"^(?![A-Z_]+\(|template|using (?:namespace|enum|\w+::))\w[^=(){;\n]*?"
-    return set(re.findall(start + r"(\w+)(?: final)?(?:\[\])? ?(?:[=({;]|: )", code, re.MULTILINE))
+    start = r"^(?![A-Z_]+\(|template|namespace|using (?:namespace|enum|\w+::))\w[^=(){;\n]*?"
+    entry = re.findall(r"^int (main)\(", file.read_text(), re.MULTILINE)
+    return set(entry + re.findall(start + r"(\w+)(?: final)?(?:\[\])? ?(?:[=({;]|: )", code, re.MULTILINE))
 
 
 def family(file: Path) -> str:

@@ -4,7 +4,8 @@
 namespace attnjit::detail {
 namespace {
 
-std::string hook(const Spec& spec, std::string_view result, std::string_view name, const std::string& expression) {
+std::string hook_function(const Spec& spec, std::string_view result, std::string_view name,
+                          const std::string& expression) {
   if (expression.empty()) return {};
   std::string arrays;
   for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
@@ -21,8 +22,8 @@ std::string hook(const Spec& spec, std::string_view result, std::string_view nam
 
 GeneratedFile hooks(const Spec& spec) {
   return {"attention/hooks.cuh", "// The spec's own expressions.\n#include \"attention/hook_array.cuh\"\n" +
-                                     hook(spec, "float", "score_mod", spec.score_mod) +
-                                     hook(spec, "bool", "mask_mod", spec.mask_mod)};
+                                     hook_function(spec, "float", "score_mod", spec.score_mod) +
+                                     hook_function(spec, "bool", "mask_mod", spec.mask_mod)};
 }
 
 }  // namespace attnjit::detail

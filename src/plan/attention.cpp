@@ -12,8 +12,6 @@
 namespace attnjit::detail {
 namespace {
 
-constexpr double kib = 1024;
-
 /// What the scheduler needs to compare ways of splitting and ordering the work. The rates are an H100's; only their
 /// ratios matter.
 std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode,

@@ -12,12 +12,11 @@
 namespace attnjit::detail {
 namespace {
 
-constexpr int kib = 1024;
 constexpr int bookkeeping_bytes = 1536;  // the mailbox and the barriers
 
 enum class Loader { tma, gather, preparing };
 
-struct Shape {
+struct HopperShape {
   const Spec& spec;
   Operands operands;
   bool decode = false;
@@ -71,7 +70,7 @@ bool plain_scores(const Spec& spec) {
   return !has_hooks(spec) && !has_alibi(spec) && spec.mask.custom == CustomMask::none;
 }
 
-Pick preferred_rows(const Shape& shape) {
+Pick preferred_rows(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   if (shape.wide) return {64, "two groups share the rows, as one cannot hold all of V's columns"};
   if (shape.decode) return {64, "one consumer group keeps up with memory"};
@@ -82,7 +81,7 @@ Pick preferred_rows(const Shape& shape) {
   return {128, "two consumer groups take turns on the tensor cores"};
 }
 
-Pick preferred_keys(const Shape& shape) {
+Pick preferred_keys(const HopperShape& shape) {
   const bool lean = shape.loader == Loader::tma && plain_scores(shape.spec) && !shape.decode;
   if (shape.wide) return {64, "the most that fits beside Q"};
   if (shape.columns() > 192) return {lean ? 80 : 64, "the most that registers allow beside the accumulator"};
@@ -90,7 +89,7 @@ Pick preferred_keys(const Shape& shape) {
   return {128, "the most that registers allow beside Q and the accumulator"};
 }
 
-Pick preferred_stages(const Shape& shape) {
+Pick preferred_stages(const HopperShape& shape) {
   if (shape.widened()) return {2, "staging slots hide the latency"};
   if (shape.decode && shape.loader != Loader::preparing) {
     return {std::clamp(ceil_div(96 * kib, shape.stage_bytes()), 2, 6), "96 KiB in flight saturate memory"};
@@ -99,18 +98,18 @@ Pick preferred_stages(const Shape& shape) {
 }
 
 /// Tiles that land where they are used can only run ahead as far as the ring has room.
-int most_lookahead(const Shape& shape) {
+int most_lookahead(const HopperShape& shape) {
   if (shape.loader != Loader::preparing) return 0;
   if (shape.widened()) return 8;
   return shape.spec.shared_kv ? shape.stages.value - 1 : std::min(8, 2 * shape.stages.value - 2);
 }
 
-Pick preferred_lookahead(const Shape& shape) {
+Pick preferred_lookahead(const HopperShape& shape) {
   const int wanted = shape.decode ? 8 : shape.fp8() ? 3 : 2;
   return {std::min(wanted, most_lookahead(shape)), "tiles in flight while the producer prepares one"};
 }
 
-void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
+void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
   const bool fits = !shape.wide && spec.head_dim <= 128 && shape.columns() <= 128 && shape.rows.value == 128 &&
                     shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && !has_hooks(spec);
@@ -124,7 +123,7 @@ void choose_query_path(Shape& shape, const char* kernel, Tuner& tuner) {
 }
 
 /// Gives up what matters least until the shape fits.
-bool shrink_to_fit(Shape& shape, int limit) {
+bool shrink_to_fit(HopperShape& shape, int limit) {
   const auto shrink = [&](Pick& pick, int least) {
     while (shape.shared_bytes() > limit && !pick.forced && pick.value > least) {
       pick = {pick.value - 1, "the most that shared memory allows"};
@@ -137,10 +136,10 @@ bool shrink_to_fit(Shape& shape, int limit) {
   return shape.shared_bytes() <= limit;
 }
 
-Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
+HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const char* kernel = kernel_name(phase);
-  Shape shape{spec, choose_operands(spec, phase), phase == Phase::decode, spec.shared_kv || *spec.v_head_dim > 256,
-              choose_loader(spec)};
+  HopperShape shape{spec, choose_operands(spec, phase), phase == Phase::decode,
+                    spec.shared_kv || *spec.v_head_dim > 256, choose_loader(spec)};
   shape.rows = tuner.pick(kernel, "ROWS", preferred_rows(shape), 64, shape.wide || shape.decode ? 64 : 192, 64);
   const bool busy = shape.loader == Loader::preparing && shape.consumer_groups() == 1 && !shape.fp8();
   shape.loaders = tuner.pick(kernel, "LOADERS",
@@ -166,7 +165,7 @@ Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& t
   return shape;
 }
 
-int producer_registers(const Shape& shape) {
+int producer_registers(const HopperShape& shape) {
   if (shape.threads() == 512) return 32;
   if (shape.loaders.value == 256) return 128;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) ? 88 : 72;
@@ -174,7 +173,7 @@ int producer_registers(const Shape& shape) {
 }
 
 /// A block of three or four groups starts with too few registers for a consumer, so the producer gives up some.
-std::vector<Constant> register_choices(const Shape& shape, Tuner& tuner) {
+std::vector<Constant> register_choices(const HopperShape& shape, Tuner& tuner) {
   const int groups = shape.threads() / 128;
   const int at_launch = 512 / groups / 8 * 8;
   const int producers = shape.loaders.value / 128;
@@ -197,7 +196,7 @@ Constant loader_choice(Loader loader) {
 }  // namespace
 
 AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
-  const Shape shape = choose_shape(spec, phase, target, tuner);
+  const HopperShape shape = choose_hopper_shape(spec, phase, target, tuner);
   Recipe recipe = attention_recipe(spec, phase, shape.operands);
   recipe.entry = "hopper/attention.cu";
   recipe.launch = {.name = kernel_name(phase),

@@ -27,7 +27,7 @@ std::vector<Recipe> recipes(const Spec& spec, Operation operation, const Target&
   refuse("operation is {}; accepted: a value of attnjit::Operation", static_cast<int>(operation));
 }
 
-Kernel describe(const Recipe& recipe, const Spec& spec, Arch arch) {
+Kernel describe_kernel(const Recipe& recipe, const Spec& spec, Arch arch) {
   Kernel kernel{recipe.launch.name,         recipe.purpose,
                 render(recipe, spec, arch), recipe.launch.threads,
                 recipe.launch.shared_bytes, {}};
@@ -47,7 +47,7 @@ Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& t
   for (Recipe& recipe : recipes(data->spec, operation, target, tuner)) {
     recipe.facts.push_back(Constant::flag("DEPENDENT_LAUNCH", target.dependent_launch));
     recipe.facts.push_back(Constant::flag("FP8_CONVERSIONS", target.fp8_conversions));
-    data->kernels.push_back(describe(recipe, data->spec, arch));
+    data->kernels.push_back(describe_kernel(recipe, data->spec, arch));
     data->launches.push_back(recipe.launch);
   }
   tuner.refuse_unknown_names();

@@ -11,15 +11,13 @@
 namespace attnjit::detail {
 namespace {
 
-constexpr int kib = 1024;
-
 /// How a block's warps divide a tile.
 struct Layout {
   int row_warps, column_warps, bands, keys;
   const char* reason;
 };
 
-struct Shape {
+struct PortableShape {
   const Spec& spec;
   Layout layout;
   Pick keys{}, stages{};
@@ -65,10 +63,10 @@ std::vector<Layout> layouts(const Spec& spec, Phase phase) {
   return all;
 }
 
-Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
+PortableShape choose_portable_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const char* kernel = kernel_name(phase);
   for (const Layout& layout : layouts(spec, phase)) {
-    Shape shape{spec, layout};
+    PortableShape shape{spec, layout};
     const int step = shape.threads() / 8;
     shape.keys =
         tuner.pick(kernel, "KEYS", {layout.keys, "the most that registers and shared memory allow"}, step, 128, step);
@@ -89,7 +87,7 @@ Shape choose_shape(const Spec& spec, Phase phase, const Target& target, Tuner& t
 }  // namespace
 
 AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
-  const Shape shape = choose_shape(spec, phase, target, tuner);
+  const PortableShape shape = choose_portable_shape(spec, phase, target, tuner);
   const int by_memory = target.shared_bytes_per_sm / (shape.shared_bytes() + kib);
   const int by_registers = 256 / shape.threads();
   const Pick blocks =

@@ -10,13 +10,12 @@
 namespace attnjit::detail {
 namespace {
 
-constexpr int kib = 1024;
 constexpr int warps = 4;
-constexpr int rows = 16;
+constexpr int mma_rows = 16;
 constexpr int mailbox_bytes = 160;
 constexpr const char* kernel = "decode";
 
-struct Shape {
+struct StreamingShape {
   const Spec& spec;
   Pick keys{}, stages{}, blocks{};
 
@@ -25,14 +24,14 @@ struct Shape {
   int row_stride() const { return padded_bytes(widest()) + 16; }
   int stage_bytes() const { return keys.value / warps * row_stride(); }
   int columns() const { return round_up(padded_bytes(*spec.v_head_dim) * 8 / bits(*spec.kv_dtype) / warps, 8); }
-  int result_bytes() const { return rows * (warps * columns() + 8) * 4 + 512; }
+  int result_bytes() const { return mma_rows * (warps * columns() + 8) * 4 + 512; }
   int warp_bytes() const { return std::max(stages.value * stage_bytes(), result_bytes()); }
   int shared_bytes() const { return warps * warp_bytes() + mailbox_bytes; }
   int fitting_blocks(const Target& target) const { return target.shared_bytes_per_sm / (shared_bytes() + kib); }
 };
 
-Shape choose_shape(const Spec& spec, const Target& target, Tuner& tuner) {
-  Shape shape{spec};
+StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tuner& tuner) {
+  StreamingShape shape{spec};
   shape.keys =
       tuner.pick(kernel, "KEYS", {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"},
                  64, 128, 64);
@@ -58,17 +57,17 @@ bool can_stream(const Spec& spec) {
 }
 
 AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tuner) {
-  const Shape shape = choose_shape(spec, target, tuner);
+  const StreamingShape shape = choose_streaming_shape(spec, target, tuner);
   Recipe recipe = attention_recipe(spec, Phase::decode, wide_operands(spec));
   recipe.entry = "streaming/attention.cu";
   recipe.launch = {.name = kernel,
                    .threads = 32 * warps,
                    .shared_bytes = shape.shared_bytes(),
                    .blocks_per_sm = shape.blocks.value,
-                   .tile_rows = rows,
-                   .request_rows = 2 * rows};
+                   .tile_rows = mma_rows,
+                   .request_rows = 2 * mma_rows};
   recipe.choices = {
-      Constant::integer("ROWS", rows, "those of one mma.sync"),
+      Constant::integer("ROWS", mma_rows, "those of one mma.sync"),
       Constant::integer("COLUMNS", shape.columns(), "of the result, for each warp to write"),
       choice("KEYS", shape.keys),
       choice("STAGES", shape.stages),

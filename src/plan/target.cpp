@@ -5,7 +5,6 @@
 namespace attnjit::detail {
 
 const Target& target_of(Arch arch) {
-  constexpr int kib = 1024;
   static constexpr std::array<Target, 6> targets{{
       {Arch::sm_80, 163 * kib, 164 * kib, false, false},
       {Arch::sm_86, 99 * kib, 100 * kib, false, false},

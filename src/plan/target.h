@@ -4,6 +4,8 @@
 
 namespace attnjit::detail {
 
+constexpr int kib = 1024;
+
 /// What the planner needs to know of a GPU generation.
 struct Target {
   Arch arch;

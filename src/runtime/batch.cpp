@@ -16,7 +16,7 @@ const int* indices(std::string_view name, const Tensor& tensor, Extent length) {
   return array_of<int>(name, tensor, DType::int32, length);
 }
 
-void read_queries(const Batch& batch, BatchParams& params) {
+void read_query_lengths(const Batch& batch, BatchParams& params) {
   std::int64_t requests = 0;
   if (batch.q_lens) {
     check_absent("q_indptr", batch.q_indptr, "so was q_lens; give one of them");
@@ -112,7 +112,7 @@ int row_alignment(const Tensor& tensor) {
 
 BatchParams batch_params(const Spec& spec, const Batch& batch) {
   BatchParams params{};
-  read_queries(batch, params);
+  read_query_lengths(batch, params);
   if (spec.page_size > 0) {
     read_paged(spec, batch, params);
   } else {

@@ -43,7 +43,7 @@ const Driver& opened() {
   return calls;
 }
 
-std::string describe(CUresult result) {
+std::string describe_result(CUresult result) {
   const char* name = nullptr;
   const char* text = nullptr;
   opened().cuGetErrorName(result, &name);
@@ -57,7 +57,7 @@ std::string describe(CUresult result) {
 const Driver& driver() {
   static const Driver& calls = []() -> const Driver& {
     const CUresult result = opened().cuInit(0);
-    if (result != CUDA_SUCCESS) fail(ErrorCode::no_device, "no usable GPU: {}", describe(result));
+    if (result != CUDA_SUCCESS) fail(ErrorCode::no_device, "no usable GPU: {}", describe_result(result));
     return opened();
   }();
   return calls;
@@ -75,7 +75,7 @@ const Driver* driver_if_open() {
 }
 
 void fail_driver_call(CUresult result, const char* doing) {
-  fail(ErrorCode::device_failed, "{} failed: {}", doing, describe(result));
+  fail(ErrorCode::device_failed, "{} failed: {}", doing, describe_result(result));
 }
 
 ContextScope::ContextScope(CUcontext context) {

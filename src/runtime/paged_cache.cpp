@@ -26,6 +26,10 @@ void check_option(std::string_view name, int value, int most) {
   if (value < 1 || value > most) refuse("PagedCache: {} is {}; accepted: 1 to {}", name, value, most);
 }
 
+}  // namespace
+
+namespace paging {
+
 /// The pages of one tensor, each a run of bytes.
 struct PageStore {
   std::byte* data = nullptr;
@@ -122,7 +126,12 @@ class Tables {
   Batch batch_;
 };
 
-}  // namespace
+}  // namespace paging
+
+using paging::page_store;
+using paging::PageStore;
+using paging::Sequence;
+using paging::Tables;
 
 struct PagedCache::State {
   PagedCacheOptions options;

@@ -12,18 +12,18 @@
 namespace attnjit::detail {
 namespace {
 
-void check_range(const char* field, std::int64_t value, std::int64_t least, std::int64_t most) {
+void check_capacity_field(const char* field, std::int64_t value, std::int64_t least, std::int64_t most) {
   if (value < least || value > most) refuse("capacity.{} is {}; accepted: {} to {}", field, value, least, most);
 }
 
 void check_capacity(const Spec& spec, const Capacity& capacity) {
   constexpr int any = std::numeric_limits<int>::max();
-  check_range("requests", capacity.requests, 0, limits::requests);
-  check_range("query_tokens", capacity.query_tokens, 0,
-              std::min(limits::query_tokens, limits::query_rows / spec.heads));
-  if (capacity.max_q_len) check_range("max_q_len", *capacity.max_q_len, 0, any);
-  if (capacity.max_sms) check_range("max_sms", *capacity.max_sms, 1, any);
-  if (capacity.splits) check_range("splits", *capacity.splits, 1, any);
+  check_capacity_field("requests", capacity.requests, 0, limits::requests);
+  check_capacity_field("query_tokens", capacity.query_tokens, 0,
+                       std::min(limits::query_tokens, limits::query_rows / spec.heads));
+  if (capacity.max_q_len) check_capacity_field("max_q_len", *capacity.max_q_len, 0, any);
+  if (capacity.max_sms) check_capacity_field("max_sms", *capacity.max_sms, 1, any);
+  if (capacity.splits) check_capacity_field("splits", *capacity.splits, 1, any);
   if (capacity.splits && spec.batch_invariant) {
     refuse("capacity.splits is {}, but the spec has batch_invariant, which fixes the splits", *capacity.splits);
   }

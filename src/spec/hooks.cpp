@@ -106,7 +106,7 @@ class Expression {
   std::vector<std::size_t> open_;  // Where the brackets that are still open stand.
 };
 
-void check_tensor(const HookTensor& tensor) {
+void check_hook_tensor(const HookTensor& tensor) {
   using enum DType;
   const std::string& name = tensor.name;
   if (name.empty() || name.size() > longest_name || !is_letter(name[0]) || !std::ranges::all_of(name, is_word_part) ||
@@ -132,7 +132,7 @@ void resolve_hooks(Spec& spec) {
   if (std::ssize(spec.tensors) > limits::hook_tensors) {
     reject("tensors has {} entries; the limit is {}", spec.tensors.size(), limits::hook_tensors);
   }
-  std::ranges::for_each(spec.tensors, check_tensor);
+  std::ranges::for_each(spec.tensors, check_hook_tensor);
   std::ranges::sort(spec.tensors, {}, &HookTensor::name);
   if (const auto twin = std::ranges::adjacent_find(spec.tensors, {}, &HookTensor::name); twin != spec.tensors.end()) {
     reject("tensors has the name {} twice; give it once", quote(twin->name));

@@ -87,21 +87,22 @@ PositionEncoding read_position_encoding(const Json& json) {
   if (!json.is_object()) return {.type = json.choice(position_names, PositionType::none)};
   json.allow_keys({"type", "theta", "dim", "offset", "pairing", "apply", "scaling", "max_positions"});
   if (!json["type"]) json["type"].must_be(alternatives(position_names));
-  PositionEncoding encoding{.type = json["type"].choice(position_names, PositionType::none)};
-  if (encoding.type != PositionType::rope) {
+  const PositionType type = json["type"].choice(position_names, PositionType::none);
+  if (type != PositionType::rope) {
     for (const std::string& key : json.keys()) {
       if (key != "type" && json[key]) json[key].must_be("left out unless the type is rope");
     }
-    return encoding;
+    return {.type = type};
   }
-  encoding.theta = json["theta"].value_or(encoding.theta);
-  encoding.dim = json["dim"].maybe<int>();
-  encoding.offset = json["offset"].value_or(encoding.offset);
-  encoding.pairing = json["pairing"].choice(pairing_names, encoding.pairing);
-  encoding.apply = json["apply"].choice(apply_names, encoding.apply);
-  encoding.scaling = read_scaling(json["scaling"]);
-  encoding.max_positions = json["max_positions"].maybe<int>();
-  return encoding;
+  static const PositionEncoding usual;
+  return {.type = type,
+          .theta = json["theta"].value_or(usual.theta),
+          .dim = json["dim"].maybe<int>(),
+          .offset = json["offset"].value_or(usual.offset),
+          .pairing = json["pairing"].choice(pairing_names, usual.pairing),
+          .apply = json["apply"].choice(apply_names, usual.apply),
+          .scaling = read_scaling(json["scaling"]),
+          .max_positions = json["max_positions"].maybe<int>()};
 }
 
 /// Either {"bias": "f32"} or [{"name": "bias", "dtype": "f32"}].

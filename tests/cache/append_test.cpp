@@ -204,7 +204,7 @@ std::vector<WriteCase> latent_writes() {
   return cases;
 }
 
-const bool added =
+const bool append_tests_added =
     add_cases("AppendForms", batch_forms(), check_write) && add_cases("AppendOptions", options(), check_write) &&
     add_cases("AppendLlama2", llama2(), check_write) && add_cases("MlaAppend", latent_writes(), check_write);
 

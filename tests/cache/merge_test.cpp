@@ -98,7 +98,7 @@ void MergeCheck::run() {
   }
 }
 
-const bool added = add_cases<MergeCase>(
+const bool merge_tests_added = add_cases<MergeCase>(
     "Merge",
     {{"two", bf16, 128, 2},
      {"one", bf16, 128, 1},

@@ -325,7 +325,7 @@ std::vector<ServingCase> serving_cases() {
   return cases;
 }
 
-const bool added = add_cases("Serving", serving_cases(), check_serving);
+const bool serving_tests_added = add_cases("Serving", serving_cases(), check_serving);
 
 }  // namespace
 }  // namespace attnjit::cache_test

@@ -31,7 +31,6 @@ if(TARGET fmt::fmt) # Its compiled form halves the build.
   target_compile_options(fuzz PRIVATE -UFMT_HEADER_ONLY)
   target_link_libraries(fuzz PRIVATE fmt::fmt)
 endif()
-target_precompile_headers(fuzz PRIVATE <algorithm> <filesystem> <map> <set> <fmt/format.h> <fmt/ranges.h>)
 set(sanitizers -fsanitize=fuzzer,address,undefined,float-cast-overflow)
 target_compile_options(fuzz PRIVATE ${sanitizers} -fno-sanitize-recover=all -gline-tables-only -D_GLIBCXX_ASSERTIONS)
 target_link_options(fuzz PRIVATE ${sanitizers})

@@ -207,7 +207,7 @@ void add_tests(const Suite& suite, const Layer& layer) {
   }
 }
 
-const bool added = [] {
+const bool acceptance_tests_added = [] {
   const std::vector<std::string> all_forms = {"plain", "rope", "e4m3", "e5m2"};
   const Suite suites[] = {
       {"Sinks", sinks, {"f16", "bf16"}, {8, 32}, {}, {32}, {64, 128}, {true}, 1},

@@ -40,7 +40,7 @@ const Form forms[] = {
     {"LinearRows", unpaged, {.keys = KeyForm::linear_rows, .joint_kv = true, .dead_requests = 1}},
 };
 
-const bool added = [] {
+const bool batches_tests_added = [] {
   for (const Form& form : forms) {
     add_device_test("Batches", form.name, [&form](const Rig& rig) {
       EXPECT_TRUE(computes(rig, generate(spec_with(form.members), mixed_batch(rig), form.options)));

@@ -7,7 +7,7 @@ namespace {
 
 using reference::KeyForm;
 
-const Requests requests = {{1, 40}, {0, 0}, {20, 70}, {3, 900}};
+const Requests checked_requests = {{1, 40}, {0, 0}, {20, 70}, {3, 900}};
 
 /// The message that `check` throws, or nothing.
 std::string verdict(const Rig& rig, const Problem& problem) {
@@ -57,7 +57,7 @@ Spec spec_for(KeyForm keys) {
 
 DEVICE_TEST(CheckBatch, NamesTheFirstBadRequest) {
   for (const Damage& damage : damages) {
-    const Problem problem = generate(spec_for(damage.keys), requests, {.keys = damage.keys});
+    const Problem problem = generate(spec_for(damage.keys), checked_requests, {.keys = damage.keys});
     EXPECT_EQ(verdict(rig, problem), "");
     damage.make(problem.batch);
     const std::string message = verdict(rig, problem);
@@ -68,7 +68,7 @@ DEVICE_TEST(CheckBatch, NamesTheFirstBadRequest) {
 // The generator gives such pages wild ids, and such requests garbage.
 DEVICE_TEST(CheckBatch, IgnoresPagesBehindTheWindowAndDeadRequests) {
   const Problem problem =
-      generate(spec_with(R"("mask": {"window": 50, "custom": true})"), requests, {.dead_requests = 2});
+      generate(spec_with(R"("mask": {"window": 50, "custom": true})"), checked_requests, {.dead_requests = 2});
   EXPECT_EQ(verdict(rig, problem), "");
   entry(problem.args.mask_indptr, 3) = entry(problem.args.mask_indptr, 2) + 174;
   EXPECT_TRUE(verdict(rig, problem).starts_with("request 2: its count of bytes by mask_indptr is 174; accepted: 175"));

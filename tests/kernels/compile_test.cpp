@@ -32,7 +32,7 @@ void expect_tuned(const bench::Workload& workload) {
   }
 }
 
-const bool added = [] {
+const bool compile_tests_added = [] {
   using enum Arch;
   for (const Arch arch : {sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120}) {
     add_concurrent_test("Compiles", std::string(name(arch)), [arch] { expect_target_compiles(arch); });

@@ -120,12 +120,12 @@ Requests draw_requests(Dice& dice, const Spec& spec, bool large) {
 ProblemOptions draw_options(Dice& dice, const Spec& spec) {
   using enum reference::KeyForm;
   using Scales = ProblemOptions::Scales;
-  const bool paged = spec.page_size > 0;
+  const bool has_pages = spec.page_size > 0;
   return {.seed = static_cast<std::uint64_t>(dice.between(0, 1 << 30)),
-          .keys = paged ? dice.pick({block_table, csr}) : dice.pick({contiguous, linear, linear_rows}),
+          .keys = has_pages ? dice.pick({block_table, csr}) : dice.pick({contiguous, linear, linear_rows}),
           .cache = dice.pick({reference::CacheLayout::nhd, reference::CacheLayout::hnd}),
           .joint_kv = !spec.shared_kv && spec.head_dim == spec.v_head_dim && dice.one_in(3),
-          .own_v_table = paged && !spec.shared_kv && dice.one_in(4),
+          .own_v_table = has_pages && !spec.shared_kv && dice.one_in(4),
           .queries = dice.pick({QueryLayout::thd, QueryLayout::thd, QueryLayout::bshd, QueryLayout::sbhd}),
           .fused_qkv = dice.one_in(4),
           .split_q = spec.shared_kv && spec.head_dim > spec.v_head_dim && dice.one_in(2),
@@ -158,7 +158,7 @@ void check_drawn_case(std::uint64_t seed) {
 }
 
 // Case n is the same wherever it is of the same size. ATTNJIT_TEST_SEED is the first one's number.
-const bool added = [] {
+const bool property_tests_added = [] {
   const std::uint64_t count = settings().all ? 200 : settings().large() ? 32 : 8;
   for (std::uint64_t seed = settings().seed; seed < settings().seed + count; ++seed) {
     add_concurrent_test("Property", "Seed" + std::to_string(seed), [seed] { check_drawn_case(seed); });

@@ -50,10 +50,10 @@ void expect_refusals(const Rig& rig, const Problem& problem, std::initializer_li
   EXPECT_EQ(std::ranges::count(out, std::byte{0xff}), std::ssize(out)) << "a refused call wrote to out";
 }
 
-const Requests requests = {{1, 40}, {20, 20}};
+const Requests two_requests = {{1, 40}, {20, 20}};
 
 DEVICE_TEST(Refusals, OfBatchesAndWorkspaces) {
-  expect_refusals(rig, generate(spec_with(), requests),
+  expect_refusals(rig, generate(spec_with(), two_requests),
                   {
                       {"q_indptr", [](Call& c) { c.batch.q_indptr = {}; }},
                       {"q_indptr has dtype int64", [](Call& c) { c.batch.q_indptr.dtype = DType::int64; }},
@@ -82,7 +82,7 @@ DEVICE_TEST(Refusals, OfBatchesAndWorkspaces) {
 }
 
 DEVICE_TEST(Refusals, OfTensors) {
-  expect_refusals(rig, generate(spec_with(), requests),
+  expect_refusals(rig, generate(spec_with(), two_requests),
                   {
                       {"q has dtype f16", [](Call& c) { c.args.q.dtype = DType::f16; }},
                       {"q has shape", [](Call& c) { c.args.q.shape[1] = 4; }},
@@ -102,7 +102,7 @@ DEVICE_TEST(Refusals, OfTensors) {
 
 DEVICE_TEST(Refusals, OfArgumentsThatTheSpecWouldIgnore) {
   static constexpr auto floats = [](const Call& c, int count) { return Tensor(c.args.q.data, DType::f32, {count}); };
-  expect_refusals(rig, generate(spec_with(), requests),
+  expect_refusals(rig, generate(spec_with(), two_requests),
                   {
                       {"sinks", [](Call& c) { c.args.sinks = floats(c, 8); }},
                       {"alibi_slopes", [](Call& c) { c.args.alibi_slopes = floats(c, 8); }},
@@ -125,13 +125,13 @@ DEVICE_TEST(Refusals, OfArgumentsThatTheSpecWouldIgnore) {
 }
 
 DEVICE_TEST(Refusals, OfMissingArguments) {
-  expect_refusals(rig, generate(spec_with(R"("page_size": 4, "mask": {"window": 21}, "sinks": true)"), requests),
+  expect_refusals(rig, generate(spec_with(R"("page_size": 4, "mask": {"window": 21}, "sinks": true)"), two_requests),
                   {{"sinks is missing", [](Call& c) { c.args.sinks = {}; }},
                    {"sinks has shape", [](Call& c) { c.args.sinks.shape[0] = 2; }}});
-  expect_refusals(rig, generate(spec_with(R"("kv_dtype": "nvfp4")"), requests),
+  expect_refusals(rig, generate(spec_with(R"("kv_dtype": "nvfp4")"), two_requests),
                   {{"v_block_scales is missing", [](Call& c) { c.args.v_block_scales = {}; }},
                    {"k_scale has shape", [](Call& c) { c.args.k_scale.shape[0] = 3; }}});
-  expect_refusals(rig, generate(spec_with(R"("mask": {"causal": false, "custom": true}, "scale": 0.05)"), requests),
+  expect_refusals(rig, generate(spec_with(R"("mask": {"causal": false, "custom": true}, "scale": 0.05)"), two_requests),
                   {{"mask_bits is missing", [](Call& c) { c.args.mask_bits = {}; }},
                    {"mask_indptr has shape", [](Call& c) { --c.args.mask_indptr.shape[0]; }}});
 }
@@ -140,7 +140,7 @@ DEVICE_TEST(Refusals, OfAScheduleForAnotherSpec) {
   const Dispatch attention = rig.load(spec_with());
   const Dispatch other = rig.load(spec_with(R"("softcap": 50)"));
   const auto turn = rig.exclusive();
-  DeviceProblem placed(rig.device, generate(attention.spec(), requests));
+  DeviceProblem placed(rig.device, generate(attention.spec(), two_requests));
   const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
   EXPECT_TRUE(refuses("spec", [&] { other.run(step, placed.args); }));
   rig.device->synchronize(nullptr);

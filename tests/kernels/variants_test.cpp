@@ -91,7 +91,7 @@ const Variant variants[] = {
 };
 // clang-format on
 
-const bool added = [] {
+const bool variants_tests_added = [] {
   for (const Variant& variant : variants) {
     if (variant.runs == when_cheap && !settings().large() && !settings().all) continue;
     const auto body = [&variant](const Rig& rig) {

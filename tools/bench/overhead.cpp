@@ -21,7 +21,7 @@ constexpr const char* decode_host_time = "overhead-run-host-decode";
 
 constexpr Capacity capacity{.requests = 256, .query_tokens = 8192};
 
-Spec llama() { return {.heads = 32, .kv_heads = 8, .head_dim = 128, .page_size = 16}; }
+Spec llama_spec() { return {.heads = 32, .kv_heads = 8, .head_dim = 128, .page_size = 16}; }
 
 template <class Action>
 double microseconds_of(const Action& action) {
@@ -52,7 +52,7 @@ double load_time(const Session& session, const ScratchFolder& cache) {
   std::optional<Dispatch> kernels;
   return microseconds_of([&] {
     const Planner planner(options);
-    kernels = planner.load(planner.plan(llama()));
+    kernels = planner.load(planner.plan(llama_spec()));
   });
 }
 
@@ -62,7 +62,7 @@ class Step {
   Step(const Session& session, const Dispatch& attention, const std::vector<reference::Lengths>& requests,
        bool with_args)
       : memory_(session.planner.device) {
-    const reference::Problem problem = reference::generate(llama(), requests, {.lse = false, .fill = false});
+    const reference::Problem problem = reference::generate(llama_spec(), requests, {.lse = false, .fill = false});
     batch = problem.batch;
     if (with_args) args = problem.args;
     reference::for_each_tensor(
@@ -126,7 +126,7 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
 
   if (!wanted(workspace_size) && !wanted(schedule_time) && !wanted(host_time) && !wanted(decode_host_time)) return;
   const Planner planner(session.planner);
-  const Dispatch attention = planner.load(planner.plan(llama()));
+  const Dispatch attention = planner.load(planner.plan(llama_spec()));
   if (wanted(workspace_size)) {
     session.report(
         {.name = workspace_size, .work = {.bytes = static_cast<double>(attention.workspace_bytes(capacity))}});

@@ -42,7 +42,7 @@ int original_context(const Config& config, const Json& object) {
 }
 
 /// Takes the keys that the type uses. transformers passes over the others too.
-RopeScaling read_scaling(const Config& config, const Json& object, RopeType type) {
+RopeScaling import_scaling(const Config& config, const Json& object, RopeType type) {
   RopeScaling scaling{.rope_type = type};
   if (type != RopeType::linear) {
     scaling.original_max_position_embeddings =
@@ -113,7 +113,7 @@ void add_rope(const Config& config, LayerDraft& layer, RopePairing pairing, cons
   PositionEncoding rope{.type = PositionType::rope, .pairing = pairing, .apply = RopeApply::on_write};
   rope.theta = object["rope_theta"] ? object["rope_theta"].as<double>() : config[source.theta_key].value_or(rope.theta);
   rope.dim = source.dim ? *source.dim : rotated_channels(config, object, layer.spec.head_dim);
-  if (const std::optional<RopeType> type = scaling_type(object)) rope.scaling = read_scaling(config, object, *type);
+  if (const std::optional<RopeType> type = scaling_type(object)) rope.scaling = import_scaling(config, object, *type);
   layer.spec.position_encoding = rope;
 }
 
