@@ -10,10 +10,10 @@
 namespace attnjit::detail {
 namespace {
 
-constexpr int warps = 4;
+constexpr int streaming_warps = 4;
 constexpr int mma_rows = 16;
 constexpr int mailbox_bytes = 160;
-constexpr const char* kernel = "decode";
+constexpr const char* streaming_kernel = "decode";
 
 struct StreamingShape {
   const Spec& spec;
@@ -22,30 +22,32 @@ struct StreamingShape {
   int widest() const { return std::max(spec.head_dim, *spec.v_head_dim); }
   int padded_bytes(int channels) const { return round_up(channels * bits(*spec.kv_dtype) / 8, 32); }
   int row_stride() const { return padded_bytes(widest()) + 16; }
-  int stage_bytes() const { return keys.value / warps * row_stride(); }
-  int columns() const { return round_up(padded_bytes(*spec.v_head_dim) * 8 / bits(*spec.kv_dtype) / warps, 8); }
-  int result_bytes() const { return mma_rows * (warps * columns() + 8) * 4 + 512; }
+  int stage_bytes() const { return keys.value / streaming_warps * row_stride(); }
+  int columns() const {
+    return round_up(padded_bytes(*spec.v_head_dim) * 8 / bits(*spec.kv_dtype) / streaming_warps, 8);
+  }
+  int result_bytes() const { return mma_rows * (streaming_warps * columns() + 8) * 4 + 512; }
   int warp_bytes() const { return std::max(stages.value * stage_bytes(), result_bytes()); }
-  int shared_bytes() const { return warps * warp_bytes() + mailbox_bytes; }
+  int shared_bytes() const { return streaming_warps * warp_bytes() + mailbox_bytes; }
   int fitting_blocks(const Target& target) const { return target.shared_bytes_per_sm / (shared_bytes() + kib); }
 };
 
 StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tuner& tuner) {
   StreamingShape shape{spec};
   shape.keys =
-      tuner.pick(kernel, "KEYS", {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"},
-                 64, 128, 64);
-  const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / warps), 3, 6);
-  shape.stages = tuner.pick(kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
+      tuner.pick(streaming_kernel, "KEYS",
+                 {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"}, 64, 128, 64);
+  const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / streaming_warps), 3, 6);
+  shape.stages = tuner.pick(streaming_kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
   while (shape.fitting_blocks(target) == 0 && !shape.stages.forced && shape.stages.value > 2) {
     shape.stages = {shape.stages.value - 1, "the most that shared memory allows"};
   }
   if (shape.fitting_blocks(target) == 0) {
-    refuse("this tuning of {} needs {} bytes of shared memory; {} has {}", kernel, shape.shared_bytes(),
+    refuse("this tuning of {} needs {} bytes of shared memory; {} has {}", streaming_kernel, shape.shared_bytes(),
            name(target.arch), target.shared_bytes_per_block);
   }
   shape.blocks =
-      tuner.pick(kernel, "BLOCKS_PER_SM",
+      tuner.pick(streaming_kernel, "BLOCKS_PER_SM",
                  {std::min(2, shape.fitting_blocks(target)), "one block reads while another changes items"}, 1, 4);
   return shape;
 }
@@ -60,8 +62,8 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
   const StreamingShape shape = choose_streaming_shape(spec, target, tuner);
   Recipe recipe = attention_recipe(spec, Phase::decode, wide_operands(spec));
   recipe.entry = "streaming/attention.cu";
-  recipe.launch = {.name = kernel,
-                   .threads = 32 * warps,
+  recipe.launch = {.name = streaming_kernel,
+                   .threads = 32 * streaming_warps,
                    .shared_bytes = shape.shared_bytes(),
                    .blocks_per_sm = shape.blocks.value,
                    .tile_rows = mma_rows,
@@ -74,8 +76,8 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
       choice("BLOCKS_PER_SM", shape.blocks),
   };
   extend(recipe.facts, {
-                           Constant::integer("THREADS", 32 * warps),
-                           Constant::integer("LOADERS", 32 * warps, "every thread loads"),
+                           Constant::integer("THREADS", 32 * streaming_warps),
+                           Constant::integer("LOADERS", 32 * streaming_warps, "every thread loads"),
                            Constant::integer("ROW_STRIDE", shape.row_stride()),
                            Constant::integer("WARP_BYTES", shape.warp_bytes()),
                            Constant::integer("SHARED_BYTES", shape.shared_bytes()),

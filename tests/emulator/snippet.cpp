@@ -38,11 +38,11 @@ extern "C" __global__ void __launch_bounds__(1024, 1) snippet(const __grid_const
 
 Snippet::Snippet(const std::string& body, const SnippetShape& shape, const emulator::Options& options)
     : shape_(shape), device_(emulator::make_device(options)) {
-  const detail::Recipe recipe{
-      .launch = {.name = "snippet", .threads = shape.threads, .shared_bytes = shape.shared_bytes},
-      .entry = "snippet.cu",
-      .facts = {detail::Constant::flag("DEPENDENT_LAUNCH", true)},
-      .generated = {{"snippet.cu", opening + body + "\n}\n"}}};
+  detail::Recipe recipe;
+  recipe.launch = {.name = "snippet", .threads = shape.threads, .shared_bytes = shape.shared_bytes};
+  recipe.entry = "snippet.cu";
+  recipe.facts = {detail::Constant::flag("DEPENDENT_LAUNCH", true)};
+  recipe.generated = {{"snippet.cu", opening + body + "\n}\n"}};
   source_ = detail::render(recipe, Spec{.heads = 1, .head_dim = 64}, options.arch);
   function_ = device_->load(recipe.launch, device_->compiler()->compile("snippet", source_).code);
 }

@@ -279,7 +279,9 @@ TEST_F(Bundles, DamageIsRefused) {
 TEST(Source, HoldsAHookExactlyAsItWasWritten) {
   const std::string hook =
       "score /*\n#include \"ptx/tma.cuh\"\n#include \"none\"\n#pragma once\n// clang-format off */";
-  const Plan plan = Planner().plan({.heads = 1, .head_dim = 64, .score_mod = hook});
+  Spec spec{.heads = 1, .head_dim = 64};
+  spec.score_mod = hook;
+  const Plan plan = Planner().plan(spec);
   EXPECT_TRUE(mentions(plan.kernels().at(1).source, "\n" + hook + "\n"));
 }
 

@@ -14,7 +14,7 @@
 namespace attnjit::reference {
 namespace {
 
-constexpr int threads = 128;
+constexpr int naive_threads = 128;
 
 // clang-format off
 ATTNJIT_KERNEL_PARAMS(Widen,
@@ -195,8 +195,8 @@ std::vector<double> slopes_of(const Problem& problem) {
 
 NaiveAttention::NaiveAttention(std::shared_ptr<detail::Device> device)
     : device_(std::move(device)),
-      widen_(load_tool_kernel(*device_, "naive_widen", threads, std::string(Widen_source) + widen_source)),
-      attend_(load_tool_kernel(*device_, "naive_attend", threads, std::string(Attend_source) + attend_source)) {}
+      widen_(load_tool_kernel(*device_, "naive_widen", naive_threads, std::string(Widen_source) + widen_source)),
+      attend_(load_tool_kernel(*device_, "naive_attend", naive_threads, std::string(Attend_source) + attend_source)) {}
 
 Expected NaiveAttention::attend(const Problem& problem, const DeviceProblem& placed) const {
   const Spec& spec = problem.spec;
@@ -268,7 +268,7 @@ Expected NaiveAttention::attend(const Problem& problem, const DeviceProblem& pla
       .scale = static_cast<float>(*spec.scale),
       .softcap = static_cast<float>(spec.softcap.value_or(0)),
   };
-  launch(*attend_, static_cast<int>(detail::ceil_div<std::int64_t>(rows, threads / 32)), p);
+  launch(*attend_, static_cast<int>(detail::ceil_div<std::int64_t>(rows, naive_threads / 32)), p);
   return {.rows = all_rows(problem), .out = scratch.fetch(p.out, rows * v_dim), .lse = scratch.fetch(p.lse, rows)};
 }
 
