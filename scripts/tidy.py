@@ -74,9 +74,10 @@ def check(files: list[Path], flags: Flags) -> list[str]:
 
 def private_names(file: Path) -> set[str]:
     """Roughly, what the file defines in unnamed namespaces, and its `main`."""
-    code = "".join(re.findall(r"^namespace \{$(.*?)^\}  // namespace$", file.read_text(), re.MULTILINE | re.DOTALL))
+    text = file.read_text()
+    code = "".join(re.findall(r"^namespace \{$(.*?)^\}  // namespace$", text, re.MULTILINE | re.DOTALL))
     start = r"^(?![A-Z_]+\(|template|namespace|using (?:namespace|enum|\w+::))\w[^=(){;\n]*?"
-    entry = re.findall(r"^int (main)\(", file.read_text(), re.MULTILINE)
+    entry = re.findall(r"^int (main)\(", text, re.MULTILINE)
     return set(entry + re.findall(start + r"(\w+)(?: final)?(?:\[\])? ?(?:[=({;]|: )", code, re.MULTILINE))
 
 

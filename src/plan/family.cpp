@@ -35,7 +35,6 @@ double key_bytes(const Spec& spec) {
 
 Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands) {
   Recipe recipe;
-  recipe.launch.name = kernel_name(phase);
   recipe.purpose = phase == Phase::decode ? "attention for requests with few query tokens"
                                           : "attention for requests with many query tokens";
   recipe.facts = layout_facts(spec);

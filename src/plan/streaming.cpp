@@ -13,7 +13,6 @@ namespace {
 constexpr int streaming_warps = 4;
 constexpr int mma_rows = 16;
 constexpr int mailbox_bytes = 160;
-constexpr const char* streaming_kernel = "decode";
 
 struct StreamingShape {
   const Spec& spec;
@@ -33,21 +32,22 @@ struct StreamingShape {
 };
 
 StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tuner& tuner) {
+  const char* kernel = kernel_name(Phase::decode);
   StreamingShape shape{spec};
   shape.keys =
-      tuner.pick(streaming_kernel, "KEYS",
-                 {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"}, 64, 128, 64);
+      tuner.pick(kernel, "KEYS", {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"},
+                 64, 128, 64);
   const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / streaming_warps), 3, 6);
-  shape.stages = tuner.pick(streaming_kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
+  shape.stages = tuner.pick(kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
   while (shape.fitting_blocks(target) == 0 && !shape.stages.forced && shape.stages.value > 2) {
     shape.stages = {shape.stages.value - 1, "the most that shared memory allows"};
   }
   if (shape.fitting_blocks(target) == 0) {
-    refuse("this tuning of {} needs {} bytes of shared memory; {} has {}", streaming_kernel, shape.shared_bytes(),
+    refuse("this tuning of {} needs {} bytes of shared memory; {} has {}", kernel, shape.shared_bytes(),
            name(target.arch), target.shared_bytes_per_block);
   }
   shape.blocks =
-      tuner.pick(streaming_kernel, "BLOCKS_PER_SM",
+      tuner.pick(kernel, "BLOCKS_PER_SM",
                  {std::min(2, shape.fitting_blocks(target)), "one block reads while another changes items"}, 1, 4);
   return shape;
 }
@@ -62,7 +62,7 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
   const StreamingShape shape = choose_streaming_shape(spec, target, tuner);
   Recipe recipe = attention_recipe(spec, Phase::decode, wide_operands(spec));
   recipe.entry = "streaming/attention.cu";
-  recipe.launch = {.name = streaming_kernel,
+  recipe.launch = {.name = kernel_name(Phase::decode),
                    .threads = 32 * streaming_warps,
                    .shared_bytes = shape.shared_bytes(),
                    .blocks_per_sm = shape.blocks.value,

@@ -28,6 +28,7 @@ void check_option(std::string_view name, int value, int most) {
 
 }  // namespace
 
+// Named, because State holds these types, and GCC warns of unnamed ones when files are compiled in groups.
 namespace paging {
 
 /// The pages of one tensor, each a run of bytes.
