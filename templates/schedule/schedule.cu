@@ -34,10 +34,11 @@ struct Sections {
   }
 };
 
+// A tile is placed twice, and must get the same bucket. Floats would not do: each use could round in its own way.
 DEVICE int bucket_of(const TileCost& tile, int pieces, const Candidate& choice, const Sections& sections) {
   const int levels = tile.list == DECODE_LIST ? BUCKETS : BUCKETS / sections.count;
-  const float length = __fdividef(tile.steps, static_cast<float>(pieces) * choice.longest);
-  const int level = max(0, min(static_cast<int>((1 - length) * levels), levels - 1));
+  const u32 shorter_by = min(choice.longest - ceil_div(tile.steps, pieces), (1 << 30) / BUCKETS);  // lest it overflow
+  const int level = shorter_by * levels / choice.longest;
   return (tile.list == DECODE_LIST ? 0 : sections.of(tile) * levels) + level;
 }
 
@@ -70,7 +71,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   if (thread < LISTS) shared.split_tiles[thread] = shared.split_rows[thread] = 0;
   if (thread == 0) shared.partial_rows = 0;
   wait_for_previous_kernel();
-  let_next_kernel_start();
 
   WorkHeader header{};
   header.live_requests = live_requests(p.batch);
@@ -114,4 +114,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   header.lists[PREFILL_LIST].section_heads = sections.heads;
   header.lists[PREFILL_LIST].workers = prefill.workers;
   store(p.header, header);
+  __threadfence();  // later kernels read the lists as soon as they start
+  let_next_kernel_start();
 }

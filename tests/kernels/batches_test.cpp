@@ -77,6 +77,18 @@ DEVICE_TEST(Batches, ATableOfExactlyTwoEntries) {
   for (const int q_len : {1, 17}) EXPECT_TRUE(computes(rig, generate(spec_with(), {{q_len, 17}})));
 }
 
+// The scheduler sorts tiles by their share of the longest one's steps, and some shares lie right between two buckets.
+DEVICE_TEST(Batches, EveryShareOfTheLongestRequest) {
+  const Spec spec = spec_with(R"("heads": 1, "kv_heads": 1, "head_dim": 8)");
+  for (int longest = rig.large() ? 1 : 6; longest <= (rig.large() ? 36 : 6); ++longest) {
+    Requests requests;
+    for (int tiles = 1; tiles <= longest; ++tiles) requests.push_back({longest % 4 == 0 ? 65 : 1, 128 * tiles});
+    Problem problem = generate(spec, requests);
+    problem.capacity.splits = 1;
+    EXPECT_TRUE(computes(rig, problem)) << longest << " tiles";
+  }
+}
+
 Requests many_short_requests(int count) {
   Requests requests;
   for (int i = 0; i < count; ++i) requests.push_back({i % 97 == 5 ? 20 : 1, i % 97 == 5 ? 23 : 1 + i % 4});
