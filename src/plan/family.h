@@ -13,6 +13,8 @@ namespace attnjit::detail {
 
 enum class Phase { prefill, decode };
 
+constexpr int mailbox_bytes = 176;  ///< Of a `Mailbox` with two items.
+
 inline const char* kernel_name(Phase phase) { return phase == Phase::decode ? "decode" : "prefill"; }
 
 /// A recipe, and what the scheduler must know of it.
@@ -43,6 +45,9 @@ int team_slot_bytes(const Spec& spec, int team_keys);
 
 /// The bytes of K and V that one key takes in the cache.
 double key_bytes(const Spec& spec);
+
+/// The keys that a block asks the L2 cache for, about `bytes` of them, while the previous kernel ends.
+Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int bytes, Tuner& tuner);
 
 /// A recipe with all that does not depend on the family.
 Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands);

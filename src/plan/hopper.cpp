@@ -82,9 +82,8 @@ Pick preferred_rows(const HopperShape& shape) {
 }
 
 Pick preferred_keys(const HopperShape& shape) {
-  const bool lean = shape.loader == Loader::tma && plain_scores(shape.spec) && !shape.decode;
   if (shape.wide) return {64, "the most that fits beside Q"};
-  if (shape.columns() > 192) return {lean ? 80 : 64, "the most that registers allow beside the accumulator"};
+  if (shape.columns() > 192) return {64, "it leaves room for a second Q"};
   if (shape.columns() > 128) return {shape.decode ? 64 : 96, "the most that registers allow beside the accumulator"};
   return {128, "the most that registers allow beside Q and the accumulator"};
 }
@@ -165,10 +164,23 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
   return shape;
 }
 
+/// How many of a step's exponentials are taken before the previous step's weights have left their registers.
+Pick head_start(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const int most = shape.keys.value / 2 - 4;
+  const bool pays =
+      shape.consumer_groups() < 3 && plain_scores(shape.spec) && (shape.loader != Loader::preparing || shape.fp8());
+  const int room = shape.columns() <= 128 && !shape.fp8() ? 24 : 12;
+  return tuner.pick(
+      kernel, "HEAD_START",
+      pays ? Pick{std::min(room, most), "exponentials that run under the value product, in spare registers"}
+           : Pick{0, "the softmax waits for the value product"},
+      0, most, 4);
+}
+
 int producer_registers(const HopperShape& shape) {
   if (shape.threads() == 512) return 32;
   if (shape.loaders.value == 256) return 128;
-  if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) ? 88 : 72;
+  if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
   return shape.wide ? 56 : 40;
 }
 
@@ -223,11 +235,14 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
+  if (!shape.wide) recipe.choices.push_back(choice("HEAD_START", head_start(shape, kernel_name(phase), tuner)));
+  recipe.choices.push_back(prefetch_choice(spec, phase, target, 64 * kib, tuner));
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8())
     recipe.choices.push_back(Constant::integer("CARRY_STEPS", 4, "FP8 sums lose under 1% over this many"));
   extend(recipe.choices, register_choices(shape, tuner));
 
+  if (shape.loader != Loader::tma) recipe.facts.push_back(Constant::integer("BOX_KEYS", shape.keys.value));
   for (const Loader other : {Loader::tma, Loader::gather, Loader::preparing}) {
     if (other != shape.loader) recipe.facts.push_back(Constant::flag(loader_choice(other).name, false));
   }

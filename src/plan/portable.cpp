@@ -36,7 +36,7 @@ struct PortableShape {
     return spec.shared_kv ? larger_tile_bytes() : key_tile_bytes() + value_tile_bytes();
   }
   int stage_bytes() const { return team_slot() > 0 ? team_slot() * threads() / 8 : larger_tile_bytes(); }
-  int shared_bytes() const { return query_bytes() + operand_bytes() + stages.value * stage_bytes() + 160; }
+  int shared_bytes() const { return query_bytes() + operand_bytes() + stages.value * stage_bytes() + mailbox_bytes; }
 };
 
 std::vector<Layout> layouts(const Spec& spec, Phase phase) {
@@ -109,6 +109,7 @@ AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& targe
       choice("KEYS", shape.keys),
       choice("STAGES", shape.stages),
       choice("BLOCKS_PER_SM", blocks),
+      prefetch_choice(spec, phase, target, 64 * kib / blocks.value, tuner),
   };
   extend(recipe.facts, {
                            Constant::integer("THREADS", shape.threads()),

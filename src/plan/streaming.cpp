@@ -12,7 +12,6 @@ namespace {
 
 constexpr int streaming_warps = 4;
 constexpr int mma_rows = 16;
-constexpr int mailbox_bytes = 160;
 
 struct StreamingShape {
   const Spec& spec;
@@ -74,6 +73,7 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
       choice("KEYS", shape.keys),
       choice("STAGES", shape.stages),
       choice("BLOCKS_PER_SM", shape.blocks),
+      prefetch_choice(spec, Phase::decode, target, 64 * kib / shape.blocks.value, tuner),
   };
   extend(recipe.facts, {
                            Constant::integer("THREADS", 32 * streaming_warps),

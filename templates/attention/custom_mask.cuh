@@ -6,15 +6,21 @@
 static_assert(KEYS <= 128, "a quad holds one row's bits for a tile");
 
 // The bits of one token for 32 keys of the tile: each lane of a quad takes the next 32.
-DEVICE u32 load_mask_word(const u8* bits, const Request& request, int token, int first_key) {
+DEVICE MaskWord load_mask_word(const u8* bits, const Request& request, int token, int first_key) {
   const int width = TAIL_MASK ? request.q_len : request.kv_len;
   const int column = first_key + 32 * quad_lane() - (request.kv_len - width);
-  if (TAIL_MASK && column <= -32) return ~0u;
+  if (TAIL_MASK && column <= -32) return {~0u};
 
   // Rows do not start at a byte. Only bytes that hold a bit of this row are read.
   const i64 row_start = i64{token} * width;
   const u8* bytes = bits + (row_start >> 3);
   const int first_bit = static_cast<int>(row_start & 7) + column;
+  if (column >= 24 && column + 64 <= width) {
+    const u8* first = bytes + (first_bit >> 3);
+    const u32 misaligned = reinterpret_cast<u64>(first) % 4;
+    const u32* aligned = reinterpret_cast<const u32*>(first - misaligned);
+    return {load(aligned), load(aligned + 1), 8 * misaligned + (first_bit & 7)};
+  }
   const u32 row_bytes = width > 0 ? ceil_div(static_cast<int>(row_start & 7) + width, 8) : 0;
   u32 words[2] = {0, 0};
   UNROLL for (int i = 0; i < 5; ++i) {
@@ -22,17 +28,18 @@ DEVICE u32 load_mask_word(const u8* bits, const Request& request, int token, int
     if (static_cast<u32>(byte) < row_bytes) words[i / 4] |= u32{load(bytes + byte)} << i % 4 * 8;
   }
   const u32 before_tail = TAIL_MASK && column < 0 ? ~(~0u << -column) : 0;
-  return __funnelshift_r(words[0], words[1], first_bit & 7) | before_tail;
+  return {__funnelshift_r(words[0], words[1], first_bit & 7) | before_tail};
 }
 
 template <int N>
-DEVICE void apply_mask_words(float (&scores)[N], const u32 (&own_words)[2]) {
+DEVICE void apply_mask_words(float (&scores)[N], const MaskWord (&loaded)[2]) {
+  const u32 own_words[2] = {loaded[0].joined(), loaded[1].joined()};
   if (!__any_sync(ALL_LANES, (own_words[0] & own_words[1]) != ~0u)) return;
   UNROLL for (int r = 0; r < 2; ++r) {
     UNROLL for (int w = 0; w < ceil_div(N, 16); ++w) {
       const u32 word = __shfl_sync(ALL_LANES, own_words[r], w, 4) >> 2 * quad_lane();
       UNROLL for (int c = 8 * w; c < min(8 * w + 8, N / 2); ++c) {
-        if (!(word & 1u << column_offset(c) % 32)) scores[fragment_index(r, c)] = -INFINITE;
+        scores[fragment_index(r, c)] = masked(scores[fragment_index(r, c)], word, 1u << column_offset(c) % 32);
       }
     }
   }

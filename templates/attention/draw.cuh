@@ -3,39 +3,53 @@
 #pragma once
 #include "attention/item.cuh"
 
-DEVICE u32 all_tickets(const AttentionParams& p) { return load(&p.list->items) * KV_HEADS; }
+// The list is run through once for each section of KV heads.
+struct Deck {
+  u32 items, section_heads;
+  u32 dealt;  // the tickets that blocks hold from the start
+};
 
-// The tickets that blocks hold from the start.
-DEVICE u32 dealt_tickets(const AttentionParams& p) {
-  if constexpr (DECODE) return p.beside ? 0 : gridDim.x;
-  return load(&p.list->workers);
-}
+// The part of shared memory that holds the last SLOTS items drawn.
+template <int SLOTS>
+struct Mailbox {
+  WorkItem items[SLOTS];
+  Deck deck;
+
+  DEVICE WorkItem& operator[](u32 drawn) { return items[drawn % SLOTS]; }
+};
 
 // Lane 0 gets a ticket, counted from the end of the dealt ones. Nothing waits for it until `draw_item`, which would
 // not be so with atomicAdd: the compiler shares that among the lanes on the spot.
-DEVICE u32 take_ticket(const AttentionParams& p) {
-  return threadIdx.x % 32 == 0 && dealt_tickets(p) < all_tickets(p) ? atomicInc(p.next_ticket, 1u << 31) : 0;
+DEVICE u32 take_ticket(const AttentionParams& p, const Deck deck) {
+  return threadIdx.x % 32 == 0 && deck.dealt < deck.items * KV_HEADS ? atomicInc(p.next_ticket, 1u << 31) : 0;
 }
 
-DEVICE u32 first_ticket(const AttentionParams& p) {
-  if (dealt_tickets(p) == 0) return take_ticket(p);
-  return blockIdx.x < dealt_tickets(p) ? blockIdx.x - dealt_tickets(p) : all_tickets(p);
-}
-
-// Copies the ticket's item to shared memory. The list is run through once for each section of KV heads.
-DEVICE void draw_item(const AttentionParams& p, u32 ticket, WorkItem& item) {
+// Copies the ticket's item to shared memory.
+DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, WorkItem& item) {
   const int lane = threadIdx.x % 32;
-  const u32 number = dealt_tickets(p) + __shfl_sync(ALL_LANES, ticket, 0);
-  const u32 items = load(&p.list->items);
-  const u32 heads = DECODE ? KV_HEADS : load(&p.list->section_heads);
-  const u32 turn = number / heads, section = DECODE ? 0 : turn / max(items, 1u);
+  const u32 number = deck.dealt + __shfl_sync(ALL_LANES, ticket, 0);
+  const u32 heads = DECODE ? KV_HEADS : deck.section_heads;
+  const u32 turn = number / heads, section = DECODE ? 0 : turn / max(deck.items, 1u);
 
-  // The list has room for an entry past its end for every block, so this load need not wait for `items`.
-  const int* from = reinterpret_cast<const int*>(p.items + (turn - section * max(items, 1u)));
-  if (lane < static_cast<int>(sizeof(WorkItem) / 4)) reinterpret_cast<int*>(&item)[lane] = load(from + lane);
+  // The list has room for an entry past its end for every block, so this load need not wait for `deck.items`.
+  const int* from = reinterpret_cast<const int*>(p.items + (turn - section * max(deck.items, 1u)));
+  if (lane < static_cast<int>(sizeof(WorkItem) / 4)) reinterpret_cast<int*>(&item)[lane] = load_early(from + lane);
   __syncwarp();
   if (lane == 0) {
     item.kv_head = section * heads + (number - turn * heads);
-    if (number >= items * KV_HEADS) item.rows = 0;
+    if (number >= deck.items * KV_HEADS) item.rows = 0;
   }
+}
+
+// `schedule` completes the list before it lets any later kernel start, so this need not wait for the previous kernel.
+template <int SLOTS>
+DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
+  Deck deck{static_cast<u32>(load_early(&p.list->items)), KV_HEADS, p.beside ? 0 : gridDim.x};
+  if constexpr (!DECODE) {
+    deck.section_heads = load_early(&p.list->section_heads);
+    deck.dealt = load_early(&p.list->workers);
+  }
+  const u32 own = DECODE || blockIdx.x < deck.dealt ? blockIdx.x - deck.dealt : deck.items * KV_HEADS;
+  draw_item(p, deck, DECODE && p.beside ? take_ticket(p, deck) : own, mailbox[0]);
+  if (threadIdx.x % 32 == 0) mailbox.deck = deck;
 }

@@ -11,6 +11,12 @@ DEVICE int quad_lane() { return threadIdx.x % 4; }
 DEVICE constexpr int fragment_index(int r, int c) { return c / 2 * 4 + 2 * r + c % 2; }
 DEVICE constexpr int column_offset(int c) { return c / 2 * 8 + c % 2; }
 
+// A bit for each of a thread's first 32 values in a row whose `column_offset` is below `bound`.
+DEVICE u32 values_below(int bound) {
+  const u32 columns = max(0, min(bound, column_offset(32)));
+  return __funnelshift_lc(~0u, 0, columns / 8 * 2 + min(columns % 8, 2u));
+}
+
 DEVICE float quad_max(float x) {
   x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 1));
   return fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 2));
@@ -20,6 +26,14 @@ DEVICE float quad_sum(float x) {
   x += __shfl_xor_sync(ALL_LANES, x, 1);
   return x + __shfl_xor_sync(ALL_LANES, x, 2);
 }
+
+// 32 bits of a custom mask, which start within `low`. Joining them waits for their loads, so it is left until their
+// use.
+struct MaskWord {
+  u32 low, high, shift;
+
+  DEVICE u32 joined() const { return __funnelshift_r(low, high, shift); }
+};
 
 // The registers that a tile's weights take as the left operand of the value product.
 constexpr int WEIGHT_WORDS = KEYS / 2 * ValueType::BITS / 32;

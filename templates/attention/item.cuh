@@ -1,23 +1,11 @@
-// An attention kernel's place in its stream, and what a work item's rows and steps stand for.
+// What a work item's rows and steps stand for.
 #pragma once
+#include "attention/keys.cuh"
 #include "common/params.h"
 #include "common/request.cuh"
-#include "ptx/launch.cuh"
 
 // The shuffle tells the compiler that a warp agrees on this, so that what follows from it stays in uniform registers.
 DEVICE int warp_index() { return __shfl_sync(ALL_LANES, static_cast<int>(threadIdx.x / 32), 0); }
-
-// Precedes all other accesses to global memory. The prefill kernel has waited for everything earlier by the time
-// that it lets the decode kernel start, so that one can work beside it.
-DEVICE void enter_stream_order(const AttentionParams& p) {
-  if (!(DECODE && p.beside)) wait_for_previous_kernel();
-  let_next_kernel_start();
-}
-
-// The next kernel waits only for this one, which must therefore outlast the prefill kernel.
-DEVICE void leave_stream_order(const AttentionParams& p) {
-  if (DECODE && p.beside && blockIdx.x == 0 && threadIdx.x == 0) wait_for_previous_kernel();
-}
 
 struct QueryRow {
   int token;  // within the request
@@ -38,5 +26,5 @@ DEVICE int tile_of(const Steps& steps, int step) {
 
 // Whether the built-in masks hide anything in the tile.
 DEVICE bool is_edge(const Steps& steps, int tile) {
-  return tile >= steps.plain_end || ((WINDOW > 0 || CHUNK > 0) && tile < steps.plain_begin);
+  return tile >= steps.plain_end || (HIDES_EARLY_KEYS && tile < steps.plain_begin);
 }

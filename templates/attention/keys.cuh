@@ -3,6 +3,8 @@
 #include "common/types.cuh"
 #include "common/work.h"
 
+constexpr bool HIDES_EARLY_KEYS = WINDOW > 0 || CHUNK > 0;
+
 DEVICE int chunk_start(int position) { return max(position, 0) / max(CHUNK, 1) * CHUNK; }
 
 // The keys that a query sees. With the two ends of a run of queries it gives what any of them sees, and with those
@@ -18,15 +20,21 @@ DEVICE KeySpan visible_keys(int kv_len, int first_position, int last_position, i
   return span;
 }
 
-// Whether the span holds key `base + offset`. With a constant offset, each bound costs one comparison.
-DEVICE bool holds(const KeySpan& span, int base, int offset = 0) {
-  bool started = (WINDOW == 0 && CHUNK == 0) || offset >= span.begin - base;
-  if constexpr (SINK_TOKENS > 0) started |= offset < SINK_TOKENS - base && (CHUNK == 0 || offset >= span.floor - base);
-  return started && offset < span.end - base;
+// Which of some keys the span holds, as bits. `below(bound)` gives the bits of those that are below a bound.
+template <class Below>
+DEVICE u32 held_keys(const KeySpan& span, Below below) {
+  u32 started = HIDES_EARLY_KEYS ? ~below(span.begin) : ~0u;
+  if constexpr (SINK_TOKENS > 0) started |= below(SINK_TOKENS) & (CHUNK > 0 ? ~below(span.floor) : ~0u);
+  return started & below(span.end);
+}
+
+DEVICE bool holds(const KeySpan& span, int key) {
+  return held_keys(span, [&](int bound) { return key < bound ? 1u : 0u; });
 }
 
 // Whether the span holds any key from `first` to `first + count - 1`.
 DEVICE bool holds_any(const KeySpan& span, int first, int count) {
   const int end = min(first + count, span.end);
-  return max(first, span.begin) < end || (SINK_TOKENS > 0 && max(first, span.floor) < min(end, SINK_TOKENS));
+  const int begin = HIDES_EARLY_KEYS ? max(first, span.begin) : first;
+  return begin < end || (SINK_TOKENS > 0 && max(first, span.floor) < min(end, SINK_TOKENS));
 }

@@ -18,13 +18,9 @@ struct TileSource {
   u32 live;       // a bit for each key; dead ones are not read, and neither are their table entries
 };
 
-DEVICE u32 keys_below(int bound, int first_key) { return ~(~0u << max(0, min(bound - first_key, TEAM_KEYS))); }
-
 DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
   const int first_key = tile * KEYS + team() * TEAM_KEYS;
-  u32 live = WINDOW > 0 || CHUNK > 0 ? ~keys_below(item.live.begin, first_key) : ~0u;
-  if constexpr (SINK_TOKENS > 0) live |= keys_below(SINK_TOKENS, first_key) & ~keys_below(item.live.floor, first_key);
-  live &= keys_below(item.live.end, first_key);
+  const u32 live = held_keys(item.live, [&](int bound) { return ~(~0u << max(0, min(bound - first_key, TEAM_KEYS))); });
 
   const int run_start = team_member() % RUNS * RUN_KEYS;
   const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
@@ -62,12 +58,23 @@ DEVICE void gather(const TileSource& source, const View& cache, Place place) {
   }
 }
 
+// Where a member has the same 16 bytes of every panel, each of its places is one XOR away from the first. A gather's
+// instructions compete with the softmax, so this is worth 8% of prefill on small pages.
+template <int BYTES, int PADDED = BYTES>
+DEVICE void gather_tile(const TileSource& source, const View& cache, KeyTile tile) {
+  constexpr bool REGULAR = BYTES > 64 && (TEAM_KEYS & (TEAM_KEYS - 1)) == 0;
+  const u32 first = afresh(tile.at(team() * TEAM_KEYS, 16 * team_member()));
+  gather<BYTES, PADDED>(source, cache, [&](int key, int byte) {
+    if (!REGULAR) return tile.at(team() * TEAM_KEYS + key, byte);
+    return (first ^ key % 8 * 16) + key * PANEL_WIDTH + byte / PANEL_WIDTH * KeyTile::PANEL_BYTES;
+  });
+}
+
 // Gathers K or V, stored as the products take it, straight into its operand tile.
 DEVICE void gather_operand(const AttentionParams& p, const TileSource& source, bool is_keys, KeyTile tile) {
-  const auto place = [&](int key, int byte) { return tile.at(team() * TEAM_KEYS + key, byte); };
   if (is_keys) {
-    gather<QK_ROW_BYTES, 32 * QK_SLICES>(source, p.k, place);
+    gather_tile<QK_ROW_BYTES, 32 * QK_SLICES>(source, p.k, tile);
   } else {
-    gather<V_DIM * ValueType::BITS / 8>(source, p.v, place);
+    gather_tile<V_DIM * ValueType::BITS / 8>(source, p.v, tile);
   }
 }

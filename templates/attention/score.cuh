@@ -13,10 +13,11 @@ template <class Params = AttentionParams>
 struct Scorer {
   QueryRow row[2];
   int q_pos[2];
+  KeySpan span[2];
   float scale;     // from a stored dot product to a logit
   float slope[2];  // ALiBi's, in score units
   int mask_start;  // the request's first byte of a custom mask
-  u32 mask_word[2];
+  MaskWord mask_word[2];
 
   DEVICE void begin(const Params& p, const WorkItem& item, int warp_row) {
     scale = SCALE;
@@ -25,7 +26,8 @@ struct Scorer {
     if constexpr (CacheType::BITS < 16) scale = fmaxf(scale * scale_of(p.k_scale, item.kv_head), 1e-30f);
     UNROLL for (int r = 0; r < 2; ++r) {
       row[r] = query_row(item, warp_row + fragment_row(r));
-      if constexpr (USES_POSITIONS) q_pos[r] = position(p.batch, item.request, row[r].token);
+      q_pos[r] = USES_POSITIONS ? position(p.batch, item.request, row[r].token) : 0;
+      span[r] = visible_keys(item.request.kv_len, q_pos[r], q_pos[r], causal_position(item.request, row[r].token));
       if constexpr (ALIBI) slope[r] = alibi_slope(p, row[r].head) * fast_reciprocal(unit());
     }
   }
@@ -47,13 +49,16 @@ struct Scorer {
     if constexpr (ALIBI) {
       UNROLL for (int r = 0; r < 2; ++r) subtract_distance(scores, r, first_key);
     }
-    if (edge) {
+    if (__builtin_expect(edge, false)) {
       UNROLL for (int r = 0; r < 2; ++r) mask<true>(p, item.request, scores, r, first_key);
     } else {
       UNROLL for (int r = 0; r < 2; ++r) mask<false>(p, item.request, scores, r, first_key);
     }
     if constexpr (CUSTOM_MASK) apply_mask_words(scores, mask_word);
   }
+
+  // The built-in masks hide the keys from this one on from all of the warp's rows.
+  DEVICE int end_of_keys() const { return __reduce_max_sync(ALL_LANES, max(span[0].end, span[1].end)); }
 
   // The factor from a score that `apply` has left to a logit in base 2.
   DEVICE float to_log2() const { return SCORE_MOD ? 1.0f : unit() * LOG2_E; }
@@ -71,13 +76,17 @@ struct Scorer {
   // Hooks see only the pairs that the built-in masks show, so they may index by position without a check.
   template <bool EDGE, int N>
   DEVICE void mask(const Params& p, const Request& request, float (&scores)[N], int r, int first_key) const {
-    const int at = USES_POSITIONS ? q_pos[r] : 0;
-    const KeySpan span = visible_keys(request.kv_len, at, at, causal_position(request, row[r].token));
-    [[maybe_unused]] const int index = request.index;
+    [[maybe_unused]] const int index = request.index, at = q_pos[r];
+    u32 shown;
     UNROLL for (int c = 0; c < N / 2; ++c) {
       float& x = scores[fragment_index(r, c)];
-      [[maybe_unused]] const int key = first_key + column_offset(c);
-      bool visible = !EDGE || holds(span, first_key, column_offset(c));
+      const int key = first_key + column_offset(c);
+      if (c % 32 == 0) shown = held_keys(span[r], [&](int bound) { return values_below(bound - key); });
+      if constexpr (!HOOKS) {
+        if (EDGE) x = masked(x, shown, 1u << c % 32);
+        continue;
+      }
+      bool visible = !EDGE || (shown & 1u << c % 32);
       if constexpr (MASK_MOD) visible = visible && mask_mod(p.tensors, x * unit(), index, row[r].head, at, key);
       if constexpr (SCORE_MOD) {
         if (visible) x = score_mod(p.tensors, x * unit(), index, row[r].head, at, key) * LOG2_E;

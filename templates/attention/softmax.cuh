@@ -14,6 +14,10 @@ struct Rescale {
   }
 };
 
+struct NoPause {
+  DEVICE void operator()(int, const float (&)[2]) const {}
+};
+
 // Any shift gives the same result, so long as the weights stay in range. So a step first tries the shift that it has,
 // and only if a weight comes out too large does it look for the maximum and start again. Few steps do.
 struct Softmax {
@@ -28,22 +32,32 @@ struct Softmax {
   template <int N, int WORDS>
   DEVICE Rescale weigh(u32 (&weights)[WORDS], const float (&scores)[N], float scale, bool first_step) {
     Rescale rescale;
-    float added[2];
-    if (!first_step) exponentiate(weights, added, scores, scale);
-    if (first_step || __any_sync(ALL_LANES, too_large(weights, added))) {
-      rescale = follow_maximum(scores, scale);
-      exponentiate(weights, added, scores, scale);
-    }
-    UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
+    weigh(weights, scores, scale, first_step, NoPause{}, [&](const Rescale& moved) { rescale = moved; });
     return rescale;
   }
 
+  // The same, for a caller with other work to fit in. `pause(i, sums so far)` precedes each exponential of the first
+  // try, and so any write to `weights`. `moved(rescale)` is called only if the shift has moved.
+  template <int N, int WORDS, class Pause, class Moved>
+  DEVICE void weigh(u32 (&weights)[WORDS], const float (&scores)[N], float scale, bool first_step, Pause pause,
+                    Moved moved) {
+    float added[2] = {};
+    if (!first_step) exponentiate(weights, added, scores, scale, pause);
+    if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added)), false)) {
+      moved(follow_maximum(scores, scale));
+      exponentiate(weights, added, scores, scale, NoPause{});
+    }
+    UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
+  }
+
  private:
-  template <int N, int WORDS>
-  DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], float scale) const {
+  template <int N, int WORDS, class Pause>
+  DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], float scale,
+                           Pause pause) const {
     float weights[N];
     UNROLL for (int i = 0; i < N; ++i) {
       const int r = i / 2 % 2;
+      pause(i, added);
       weights[i] = fast_exp2(fmaf(scores[i], scale, -shift[r]));
       added[r] = i == 2 * r ? weights[i] : added[r] + weights[i];
     }

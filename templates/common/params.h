@@ -45,7 +45,8 @@ struct AttentionParams {
   const WorkList* list;
   unsigned* next_ticket;
   const WorkItem* items;
-  int beside;  // whether this kernel starts while the prefill kernel runs
+  unsigned pages;  // that K and V both have
+  int beside;      // whether this kernel starts while the prefill kernel runs
 };
 
 struct CombineParams {

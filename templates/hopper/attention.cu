@@ -5,22 +5,25 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
-  if (threadIdx.x == 0) {
+  const int warp = warp_index();
+  if (warp == 0) draw_first_item(p, shared().mailbox);
+  if (threadIdx.x == 32) {
     constexpr int CONSUMER_WARPS = (THREADS - LOADERS) / 32, SCORE_WARPS = ROWS / 16;
     query_ring().initialise(LOADERS, CONSUMER_WARPS);
     key_ring().initialise(Loader::ARRIVALS, SHARED_KV ? CONSUMER_WARPS : SCORE_WARPS);
     value_ring().initialise(Loader::ARRIVALS, CONSUMER_WARPS);
-    if constexpr (WIDE) exchange_ring().initialise(SCORE_WARPS, SCORE_WARPS);
+    if constexpr (WIDE) exchange_ring().initialise(128, 128);
     fence_async_proxy();
   }
   __syncthreads();
+  if (shared().mailbox[0].rows == 0) return pass_idle(p);
 
-  const int warp = warp_index();
   if (warp < LOADERS / 32) {
     if constexpr (CONSUMER_REGISTERS > 0) shrink_registers<PRODUCER_REGISTERS>();
     produce(p, warp);
   } else {
     if constexpr (CONSUMER_REGISTERS > 0) grow_registers<CONSUMER_REGISTERS>();
+    prefetch_keys(p, shared().mailbox[0], threadIdx.x - LOADERS, THREADS - LOADERS);
     Consumer(p, warp - LOADERS / 32).run();
   }
 }

@@ -1,8 +1,9 @@
 // Each consumer group owns 64 rows. Groups take turns on the tensor cores, so that one's softmax runs under another's
-// products, and within a group the masks of one tile are applied under the value product of the tile before.
+// products, and within a group the softmax of one tile starts under the value product of the tile before.
 #pragma once
 #include "attention/epilogue.cuh"
 #include "attention/score.cuh"
+#include "attention/stream_order.cuh"
 #include "hopper/arrivals.cuh"
 #include "hopper/carry.cuh"  // if FP8_PRODUCTS
 #include "hopper/handover.cuh"
@@ -15,53 +16,89 @@ class Consumer {
   DEVICE Consumer(const AttentionParams& params, u32 warp) : p(params), group(warp / 4), warp_row(16 * warp) {}
 
   DEVICE void run() {
-    if (group == GROUPS - 1) pass_turn();
     receive();
     enter_stream_order(p);
-    for (; item->rows > 0; receive()) {
-      first_tile();
-      ROLLED while (--step >= steps.begin) next_tile();
-      finish();
-    }
-  }
-
- private:
-  static constexpr int GROUPS = ROWS / 64;
-
-  DEVICE void first_tile() {
+    if (group == GROUPS - 1) pass_turn();
     take_turn<true>();
     multiply_keys();
     pass_turn();
     begin_item();
-    await_scores<0>();
-    softmax.weigh(weights, scores, scorer.to_log2(), true);
-    ready_values(true);
+    do {
+      first_tile();
+      ROLLED while (--step >= steps.begin) next_tile();
+    } while (change_items());
+  }
+
+ private:
+  static constexpr int GROUPS = ROWS / 64;
+  static constexpr int HALF = KEYS % 64 == 0 && !HOOKS ? KEYS / 2 : KEYS;  // hooks take too long to compile twice
+
+  // An item starts with its last keys, and half of that tile is often hidden from all of a warp's rows.
+  DEVICE void first_tile() {
+    if (HALF < KEYS && scorer.end_of_keys() <= tile_of(steps, step) * KEYS + HALF) {
+      weigh_first<HALF>();
+    } else {
+      weigh_first<KEYS>();
+    }
+    out_is_empty = true;
+    ready_values();
+  }
+
+  template <int SEEN>
+  DEVICE void weigh_first() {
+    constexpr int WORDS = WEIGHT_WORDS * SEEN / KEYS;
+    float seen[SEEN / 2];
+    u32 words[WORDS];
+    UNROLL for (int i = 0; i < SEEN / 2; ++i) seen[i] = scores[i];
+    apply_masks(seen);
+    softmax.weigh(words, seen, scorer.to_log2(), true);
+    UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) weights[i] = i < WORDS ? words[i % WORDS] : 0;
   }
 
   DEVICE void next_tile() {
+    prepare_masks();
     take_turn<true>();
     multiply_keys();
     multiply_values();
     pass_turn();
     await_scores<1>();
-    await_values();
-    softmax.weigh(weights, scores, scorer.to_log2(), false).apply(out);
-    ready_values(carry.take(out, softmax, step));
+    apply_masks(scores);
+    const auto pause = [&](int done, const float(&sums)[2]) {
+      if (done != HEAD_START) return;
+      if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);
+      await_values<0>();
+    };
+    softmax.weigh(weights, scores, scorer.to_log2(), false, pause, [&](const Rescale& rescale) { rescale.apply(out); });
+    out_is_empty = carry.take(out, softmax, step);
+    if constexpr (HIDES_EARLY_KEYS) ready_values();  // otherwise only an item's first tile can hold dead keys
   }
 
-  DEVICE void finish() {
+  // The next item's queries are fetched under this one's last product, and this one's results are written under the
+  // next one's first. Returns whether there is a next one.
+  DEVICE bool change_items() {
+    const WorkItem& done = *item;
     take_turn<false>();
     multiply_values();
+    receive();
+    const bool more = item->rows > 0;
+    if (more && group == 0) await_tile(keys);
+    multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
-    await_values();
+    await_values<1>();
     carry.give_back(out, softmax);
-    write_rows(p, *item, warp_row, 0, out, softmax);
+    write_rows(p, done, warp_row, 0, out, softmax);
+    if (more) {
+      begin_item();
+    } else {
+      wgmma_wait<0>();
+    }
+    return more;
   }
 
   DEVICE void receive() {
     item = receiver.receive();
     if constexpr (QUERIES_IN_REGISTERS) {
-      const int lane = threadIdx.x % 32;
+      const int lane = afresh(threadIdx.x) % 32;
       UNROLL for (int i = 0; i < QK_SLICES; ++i) {
         load_matrices(queries + 4 * i, receiver.ring.tile().at(warp_row + lane % 16, 32 * i + lane / 16 * 16));
       }
@@ -75,6 +112,8 @@ class Consumer {
     step = steps.end - 1;
     scorer.begin(p, *item, warp_row);
     softmax = {};
+    prepare_masks();
+    await_scores<0>();
   }
 
   template <bool NEEDS_KEYS>
@@ -100,27 +139,32 @@ class Consumer {
     start_values(out, weights, values.tile(), 0, !out_is_empty);
   }
 
-  // Waits for the scores, which PENDING products were started after, and applies the masks and hooks.
+  // Each waits for its product, which PENDING others were started after.
   template <int PENDING>
   DEVICE void await_scores() {
-    const int tile = tile_of(steps, step);
-    edge = is_edge(steps, tile);
-    scorer.prepare(p, *item, tile * KEYS);
     wgmma_wait<PENDING>();
     pin(scores);
     keys.release();
     if (!QUERIES_IN_REGISTERS && step == steps.begin) receiver.ring.release();
-    scorer.apply(p, *item, scores, tile * KEYS, edge);
   }
 
+  template <int PENDING>
   DEVICE void await_values() {
-    wgmma_wait<0>();
+    wgmma_wait<PENDING>();
     pin(out);
     values.release();
   }
 
-  DEVICE void ready_values(bool starts_sum) {
-    out_is_empty = starts_sum;
+  DEVICE void prepare_masks() { scorer.prepare(p, *item, tile_of(steps, step) * KEYS); }
+
+  template <int N>
+  DEVICE void apply_masks(float (&some)[N]) {
+    const int tile = tile_of(steps, step);
+    edge = is_edge(steps, tile);
+    scorer.apply(p, *item, some, tile * KEYS, edge);
+  }
+
+  DEVICE void ready_values() {
     if (edge && group == 0) clear_dead_values(*item, tile_of(steps, step), values);
   }
 

@@ -10,7 +10,7 @@ struct ItemSender {
   // Sends the next item of the mailbox.
   DEVICE void send(const AttentionParams& p) {
     ring.wait_until_empty();
-    load_queries(p, shared().items[sent++ % Shared::MAILBOX], ring.tile());
+    load_queries(p, shared().mailbox[sent++], ring.tile());
     if constexpr (QUERIES_IN_FLIGHT) {
       mbarrier_arrive_after_copies(ring.full());
     } else {
@@ -35,6 +35,6 @@ struct ItemReceiver {
   DEVICE const WorkItem* receive() {
     ring.wait_until_full();
     if constexpr (QUERIES_IN_FLIGHT && !QUERIES_IN_REGISTERS) fence_async_proxy();
-    return &shared().items[received++ % Shared::MAILBOX];
+    return &shared().mailbox[received++];
   }
 };

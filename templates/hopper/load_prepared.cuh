@@ -80,6 +80,7 @@ struct Loader {
     prepare_tile(ring.tile(), staging_slot(), is_keys, tile);
     if constexpr (FP8_PRODUCTS) {
       if (!is_keys) transpose_values(KeyTile{staging_slot()}, ring.tile());
+      fence_async_proxy();  // with other products the consumers have the time for it
     }
     __syncwarp();
     if (threadIdx.x % 32 == 0) mbarrier_arrive(ring.full());

@@ -38,16 +38,22 @@ struct Loader {
 
   DEVICE void drain() {}
 
+  // TMA takes its operands from uniform registers. The shuffles put them there, and so spare it a loop over the lanes.
   template <int PANELS>
   DEVICE static void copy(const Source& source, const TensorMap& map, KeyRing& ring) {
-    if (BOXES < WARPS && warp_index() >= BOXES) return;
+    const int warp = warp_index();
+    if (BOXES < WARPS && warp >= BOXES) return;
     ring.wait_until_empty();
     if (threadIdx.x == 0) mbarrier_arrive_expecting(ring.full(), PANELS * KeyTile::PANEL_BYTES);
-    if (own_box() < BOXES) {
+    const int head = __shfl_sync(ALL_LANES, source.head, 0);
+    UNROLL for (int lane = 0; lane < ceil_div(BOXES, WARPS); ++lane) {
+      const int box = lane * WARPS + warp;
+      const int page = __shfl_sync(ALL_LANES, source.page, lane);
+      const int row = BOX_KEYS == PAGE_SIZE ? 0 : __shfl_sync(ALL_LANES, source.row, lane);
+      if ((BOXES % WARPS != 0 && box >= BOXES) || !elected()) continue;
       UNROLL for (int panel = 0; panel < PANELS; ++panel) {
-        const u32 to = ring.tile().at(own_box() * BOX_KEYS, panel * PANEL_WIDTH);
-        tma_load(to, map, ring.full(), panel * PANEL_WIDTH * 8 / CacheType::BITS, source.row, source.head, source.page,
-                 READ_ONCE ? EVICT_FIRST : EVICT_NORMAL);
+        tma_load(ring.tile().at(box * BOX_KEYS, panel * PANEL_WIDTH), map, ring.full(),
+                 panel * PANEL_WIDTH * 8 / CacheType::BITS, row, head, page, READ_ONCE ? EVICT_FIRST : EVICT_NORMAL);
       }
     }
     __syncwarp();

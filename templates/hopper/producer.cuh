@@ -1,25 +1,23 @@
 // The producer warps draw items and load their tiles, last keys first, in the order that the consumers need them.
 #pragma once
-#include "attention/draw.cuh"
+#include "attention/stream_order.cuh"
 #include "hopper/load_gather.cuh"    // if GATHER_LOADER
 #include "hopper/load_prepared.cuh"  // if PREPARING_LOADER
 #include "hopper/load_tma.cuh"       // if TMA_LOADER
 
 DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
+  auto& mailbox = shared().mailbox;
   enter_stream_order(p);
-  u32 ticket = warp == 0 ? first_ticket(p) : 0;
 
-  ROLLED for (u32 drawn = 0;; ++drawn) {
-    WorkItem& item = shared().items[drawn % Shared::MAILBOX];
-    if (warp == 0) draw_item(p, ticket, item);
-    barrier_sync(ITEM_DRAWN, LOADERS);
-    if (item.rows == 0) break;
+  ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
+    const WorkItem item = mailbox[drawn];
     const Steps steps = item.steps;
+    u32 ticket = 0;
 
     // Pages are looked up a step ahead, and so is the next ticket. Taking that any earlier would spoil the balance.
     const auto look_ahead = [&](int step) {
-      if (warp == 0 && step == steps.begin) ticket = take_ticket(p);
+      if (warp == 0 && step == steps.begin) ticket = take_ticket(p, mailbox.deck);
       return Loader::find(item, p.batch.k_table, tile_of(steps, max(step, steps.begin)));
     };
     Loader::Source keys = look_ahead(steps.end - 1), values;
@@ -34,6 +32,8 @@ DEVICE void produce(const AttentionParams& p, int warp) {
       values = next_values;
     }
     if (!SHARED_KV) loader.load_values(values);
+    if (warp == 0) draw_item(p, mailbox.deck, ticket, mailbox[drawn + 1]);
+    barrier_sync(ITEM_DRAWN, LOADERS);
   }
   loader.drain();
   loader.sender.close();

@@ -1,6 +1,6 @@
 // The block's shared memory, and the rings of buffers through which its producer feeds its consumers.
 #pragma once
-#include "attention/item.cuh"
+#include "attention/draw.cuh"
 #include "attention/tile.cuh"
 #include "ptx/barrier.cuh"
 
@@ -13,12 +13,10 @@ struct StageBarriers {
 };
 
 struct Shared {
-  static constexpr int MAILBOX = 16;  // more items than can be between being drawn and being written
-
   u8 queries[QUERY_STAGES][QUERY_BYTES];
   u8 keys_and_values[STAGES][KEY_BYTES + VALUE_BYTES];
   u8 scratch[SCRATCH_BYTES];  // staging slots, then what the consumers keep
-  WorkItem items[MAILBOX];
+  Mailbox<16> mailbox;        // more items than can be between being drawn and being written
   StageBarriers query_barriers[QUERY_STAGES], key_barriers[STAGES], value_barriers[STAGES];
   StageBarriers exchange_barriers;  // between two groups that share their rows
 };
@@ -54,10 +52,10 @@ struct Ring {
     advance();
   }
 
-  DEVICE void initialise(int producers, int consumer_warps) {
+  DEVICE void initialise(int fill_arrivals, int release_arrivals) {
     for (int i = 0; i < DEPTH; ++i, advance()) {
-      mbarrier_init(full(), producers);
-      mbarrier_init(empty(), consumer_warps);
+      mbarrier_init(full(), fill_arrivals);
+      mbarrier_init(empty(), release_arrivals);
     }
   }
 };

@@ -3,6 +3,7 @@
 #pragma once
 #include "attention/epilogue.cuh"
 #include "attention/score.cuh"
+#include "attention/stream_order.cuh"
 #include "hopper/arrivals.cuh"
 #include "hopper/handover.cuh"
 #include "hopper/products.cuh"
@@ -102,8 +103,7 @@ class Consumer {
   DEVICE void give(Write write) {
     handoff.wait_until_empty();
     write();
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) mbarrier_arrive(handoff.full());
+    mbarrier_arrive(handoff.full());
     handoff.advance();
   }
 
@@ -111,8 +111,8 @@ class Consumer {
   DEVICE void take(Read read) {
     handoff.wait_until_full();
     read();
-    __syncwarp();
-    handoff.release();
+    mbarrier_arrive(handoff.empty());
+    handoff.advance();
   }
 
   DEVICE static Exchange& exchange() { return consumer_scratch<Exchange>(); }

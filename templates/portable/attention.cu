@@ -1,8 +1,8 @@
 // A persistent block in which every warp both loads and multiplies. Warps divide the rows, and then V's columns.
-#include "attention/draw.cuh"
 #include "attention/epilogue.cuh"
 #include "attention/queries.cuh"
 #include "attention/score.cuh"
+#include "attention/stream_order.cuh"
 #include "portable/pipeline.cuh"
 #include "portable/products.cuh"
 
@@ -44,13 +44,17 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
+  auto& mailbox = shared().mailbox;
+  if (warp_index() == 0) draw_first_item(p, mailbox);
+  __syncthreads();
+  if (mailbox[0].rows == 0) return pass_idle(p);
+  prefetch_keys(p, mailbox[0], threadIdx.x, THREADS);
   enter_stream_order(p);
-  ROLLED for (u32 drawn = 0;; ++drawn) {
-    WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
-    if (warp_index() == 0) draw_item(p, drawn == 0 ? first_ticket(p) : take_ticket(p), item);
+
+  ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
+    attend(p, mailbox[drawn]);
+    if (warp_index() == 0) draw_item(p, mailbox.deck, take_ticket(p, mailbox.deck), mailbox[drawn + 1]);
     __syncthreads();
-    if (item.rows == 0) break;
-    attend(p, item);
   }
   leave_stream_order(p);
 }

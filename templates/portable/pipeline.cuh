@@ -1,12 +1,13 @@
 // The tiles of an item pass through a ring of STAGES buffers.
 #pragma once
 #include "attention/cursor.cuh"
+#include "attention/draw.cuh"
 #include "attention/prepare.cuh"
 
 struct Shared {
   u8 queries[QUERY_BYTES];
   u8 tiles[OPERAND_BYTES + STAGES * STAGE_BYTES];  // a quantised cache has one K and one V tile before the ring
-  WorkItem items[2];
+  Mailbox<2> mailbox;                              // some warps may still be writing the results of the last item
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 

@@ -64,3 +64,12 @@ DEVICE u32 permute_bytes(u32 low, u32 high, u32 selector) {
   asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(selector));
   return low;
 }
+
+// `x` if `bits` has `bit`, else minus infinity. Written this way, one instruction tests 7 bits of a word.
+DEVICE float masked(float x, u32 bits, u32 bit) {
+  asm("{ .reg .pred hidden; .reg .b32 own; and.b32 own, %1, %2; setp.eq.u32 hidden, own, 0;\n"
+      "  selp.f32 %0, 0fff800000, %0, hidden; }"
+      : "+f"(x)
+      : "r"(bits), "r"(bit));
+  return x;
+}

@@ -12,6 +12,16 @@ DEVICE void store(T* to, const T& value) {
   *to = value;
 }
 
+// A load that may precede `wait_for_previous_kernel`. It goes past the L1 cache, which may be stale until then.
+DEVICE int load_early(const int* from) {
+  int value;
+  asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+
+// Brings a line to the L2 cache. Later writes to it are seen all the same.
+DEVICE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+
 extern __shared__ __align__(1024) u8 shared_bytes[];
 
 // The block's dynamic shared memory.
@@ -31,4 +41,10 @@ DEVICE T load_shared(u32 from) {
 template <class T>
 DEVICE void store_shared(u32 to, const T& value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
+}
+
+// No instruction: what follows from the result is worked out here, and takes no registers outside the loop.
+DEVICE u32 afresh(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }

@@ -6,6 +6,13 @@
 constexpr u64 EVICT_NORMAL = 0x1000000000000000;  // L2 policies, as createpolicy encodes them
 constexpr u64 EVICT_FIRST = 0x12F0000000000000;
 
+// True in one lane of the warp.
+DEVICE bool elected() {
+  u32 chosen;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }" : "=r"(chosen));
+  return chosen;
+}
+
 // Coordinates are innermost first. The box's bytes count towards `barrier`, zeros from outside the tensor too.
 DEVICE void tma_load(u32 to, const TensorMap& map, u32 barrier, int x0, int x1, int x2, int x3, u64 policy) {
   asm volatile(

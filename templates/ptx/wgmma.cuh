@@ -27,10 +27,10 @@ DEVICE void pin(float (&d)[N]) {
   UNROLL for (int i = 0; i < N; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
-// No instruction either: what follows from the result is worked out here, and takes no registers outside the loop.
-DEVICE u32 afresh(u32 value) {
-  asm volatile("" : "+r"(value));
-  return value;
+// ptxas would move a wait ahead of arithmetic that is meant to run before it. It keeps this in its place, so `value`
+// is worked out first. All it can do, for one value in four billion, is count an event for a profiler.
+DEVICE void work_out(float value) {
+  asm volatile("{ .reg .pred rare; setp.eq.f32 rare, %0, 0f7e123457; @rare pmevent 0; }" ::"f"(value) : "memory");
 }
 
 // A warpgroup gives up registers, or takes those that another gave up.

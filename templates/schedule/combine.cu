@@ -98,16 +98,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   const int warps = gridDim.x * (THREADS / 32);
 
   // The attention kernels waited for the schedule before they let this one start, so it can be read while they run.
+  // Only partial results and the tickets have to wait for them.
   const WorkHeader header = load(p.header);
   UNROLL for (int list = 0; list < LISTS; ++list) {
     const WorkList& work = header.lists[list];
     join_splits(p.outputs, p.split_tiles[list], work.split_tiles, work.split_rows, warp, warps);
   }
-  wait_for_previous_kernel();
   if (p.batch.q_lens) {
     clear_padded_rows(p, header, warp, warps);
   } else {
     clear_ragged_padding(p, header, warp, warps);
   }
-  if (blockIdx.x == 0 && threadIdx.x < LISTS) store(p.header->next_ticket + threadIdx.x, 0u);
+  if (blockIdx.x > 0 || threadIdx.x >= LISTS) return;
+  wait_for_previous_kernel();
+  store(p.header->next_ticket + threadIdx.x, 0u);
 }

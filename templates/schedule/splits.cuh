@@ -46,10 +46,10 @@ DEVICE SplitRule candidate_rule(const ScheduleParams& p, const ListLoad& list_lo
   return {max(least_steps, ceil_div(list_load.longest, max(1, static_cast<int>(pieces + 0.001f)))), UNLIMITED};
 }
 
-// In steps of one worker. Decode is bound by memory, which half of the workers saturate, so a worker that has the
-// GPU to itself at the end runs twice as fast.
+// In steps of one worker. Decode is bound by memory, which most of the workers saturate, so one that has the GPU to
+// itself at the end runs a little faster.
 DEVICE float estimate_time(const ListLoad& list_load, int list, int workers, int items, int split_items, int piece) {
-  const float saturating = list == DECODE_LIST ? 0.5f * workers : workers;
+  const float saturating = list == DECODE_LIST ? 0.8f * workers : workers;
   const float item_cost = list == DECODE_LIST ? DECODE_ITEM_COST : PREFILL_ITEM_COST;
   const float work = list_load.steps + item_cost * (items + split_items);
   const float mean = __fdividef(list_load.steps, max(items, 1));

@@ -1,6 +1,6 @@
 // A persistent block for few query rows. Its warps divide each tile's keys, and meet only at the end of an item.
-#include "attention/draw.cuh"
 #include "attention/score.cuh"
+#include "attention/stream_order.cuh"
 #include "streaming/join.cuh"
 
 DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp) {
@@ -30,17 +30,20 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp) {
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
   const int warp = warp_index();
+  auto& mailbox = shared().mailbox;
+  if (warp == 0) draw_first_item(p, mailbox);
+  __syncthreads();
+  if (mailbox[0].rows == 0) return pass_idle(p);
+  prefetch_keys(p, mailbox[0], threadIdx.x, THREADS);
   enter_stream_order(p);
-  u32 ticket = warp == 0 ? first_ticket(p) : 0;
-  ROLLED for (u32 drawn = 0;; ++drawn) {
-    WorkItem& item = shared().items[drawn % 2];  // other warps may still be writing the results of the last one
-    if (warp == 0) draw_item(p, ticket, item);
+
+  ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
+    attend(p, mailbox[drawn], warp);
+    const u32 ticket = warp == 0 ? take_ticket(p, mailbox.deck) : 0;
     __syncthreads();
-    if (item.rows == 0) break;
-    attend(p, item, warp);
-    if (warp == 0) ticket = take_ticket(p);
+    join_and_write(p, mailbox[drawn], warp);
+    if (warp == 0) draw_item(p, mailbox.deck, ticket, mailbox[drawn + 1]);
     __syncthreads();
-    join_and_write(p, item, warp);
   }
   leave_stream_order(p);
 }

@@ -1,6 +1,7 @@
 // Each warp passes its own keys of every tile, as the cache stores them, through a ring of its own.
 #pragma once
 #include "attention/cursor.cuh"
+#include "attention/draw.cuh"
 
 constexpr int WARPS = THREADS / 32;
 constexpr int WARP_KEYS = KEYS / WARPS;
@@ -8,7 +9,7 @@ constexpr bool BLOCK_SCALED = SAME<CacheType, NVFP4>;
 
 struct Shared {
   u8 warps[WARPS][WARP_BYTES];  // a ring while an item runs, and the warp's result at its end
-  WorkItem items[2];
+  Mailbox<2> mailbox;           // some warps may still be writing the results of the last item
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES && STAGES * WARP_KEYS * ROW_STRIDE <= WARP_BYTES);
 

@@ -178,6 +178,15 @@ TEST(DependentLaunch, AnEarlyKernelWaitsInEveryThreadThatTouchesMemory) {
   EXPECT_EQ(Snippet(body, {.order = Order::beside}).fault(), "no fault");
 }
 
+TEST(DependentLaunch, EarlyLoadsAndPrefetchesNeedNoWaitButKeepTheirBounds) {
+  const auto fault = [](const std::string& body) {
+    return Snippet(body + "; wait_for_previous_kernel();", {.order = Order::early}).fault();
+  };
+  EXPECT_EQ(fault("load_early(reinterpret_cast<const int*>(p.out)); prefetch(p.out)"), "no fault");
+  EXPECT_TRUE(says(fault("load_early(reinterpret_cast<const int*>(p.out) - 1)"), "out of bounds"));
+  EXPECT_TRUE(says(fault("prefetch(p.out - 1)"), "out of bounds"));
+}
+
 TEST(DependentLaunch, SomeThreadMustWait) {
   EXPECT_TRUE(says(Snippet("store(p.out + t, 1u);", {.order = Order::beside}).fault(), "no thread had called"));
 }

@@ -114,6 +114,7 @@ class Thread final : public emulated::Instructions {
 
   void trap(const char* reason) override;
   void yield() override;
+  void check_bounds(const void* pointer, unsigned bytes, unsigned alignment, bool write) override;
   void check_global(const void* pointer, unsigned bytes, unsigned alignment, bool write) override;
   void check_atomic(const void* pointer, unsigned bytes) override;
   void* shared_pointer(Address address, unsigned bytes, unsigned alignment, bool write) override;

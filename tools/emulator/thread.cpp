@@ -84,7 +84,7 @@ std::string Thread::describe_wait() const {
 
 void Thread::wait_for_previous_kernel() { waited_for_previous_ = grid_.waited_for_previous = true; }
 
-void Thread::check_global(const void* pointer, unsigned bytes, unsigned alignment, bool write) {
+void Thread::check_bounds(const void* pointer, unsigned bytes, unsigned alignment, bool write) {
   const char* verb = write ? "writes" : "reads";
   if (!grid_.memory.contains(pointer, bytes)) {
     if (!write && (grid_.is_parameter(pointer, bytes) || grid_.module.contains(pointer))) return;
@@ -93,8 +93,12 @@ void Thread::check_global(const void* pointer, unsigned bytes, unsigned alignmen
   if ((reinterpret_cast<std::uintptr_t>(pointer) & (alignment - 1)) != 0) {
     fault("{} {} misaligned bytes, at {}", verb, bytes, grid_.memory.describe(pointer));
   }
-  if (grid_.launch.order == detail::Order::early && !waited_for_previous_) {
-    fault("{} global memory before wait_for_previous_kernel", verb);
+}
+
+void Thread::check_global(const void* pointer, unsigned bytes, unsigned alignment, bool write) {
+  check_bounds(pointer, bytes, alignment, write);
+  if (grid_.launch.order == detail::Order::early && !waited_for_previous_ && grid_.memory.contains(pointer, bytes)) {
+    fault("{} global memory before wait_for_previous_kernel", write ? "writes" : "reads");
   }
 }
 

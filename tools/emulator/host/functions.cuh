@@ -115,6 +115,9 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
   return (1ull * high << 32 | low) >> by % 32;
 }
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) {
+  return by >= 32 ? low : static_cast<unsigned>(((static_cast<unsigned long long>(high) << 32 | low) << by) >> 32);
+}
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
   return (1ull * high << 32 | low) << by % 32 >> 32;
 }

@@ -42,6 +42,8 @@ class Instructions {
   virtual void trap(const char* reason) = 0;
   virtual void yield() = 0;
 
+  virtual void check_bounds(const void* pointer, unsigned bytes, unsigned alignment, bool write) = 0;
+  // Also checks that the thread has waited for the previous kernel.
   virtual void check_global(const void* pointer, unsigned bytes, unsigned alignment, bool write) = 0;
   virtual void check_atomic(const void* pointer, unsigned bytes) = 0;
   virtual void* shared_pointer(Address address, unsigned bytes, unsigned alignment, bool write) = 0;

@@ -46,3 +46,5 @@ inline u32 permute_bytes(u32 low, u32 high, u32 selector) {
   }
   return result;
 }
+
+inline float masked(float x, u32 bits, u32 bit) { return (bits & bit) != 0 ? x : -INFINITE; }

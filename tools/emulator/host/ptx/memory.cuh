@@ -10,6 +10,13 @@ inline void store(T* to, const T& value, CALLER) {
   *to = value;
 }
 
+inline int load_early(const int* from, CALLER) {
+  emulated::at(line).check_bounds(from, sizeof(int), alignof(int), false);
+  return *from;
+}
+
+inline void prefetch(const void* from, CALLER) { emulated::at(line).check_bounds(from, 1, 1, false); }
+
 template <class T>
 inline T& shared_memory(CALLER) {
   return *static_cast<T*>(emulated::at(line).shared_pointer(emulated::shared_base, sizeof(T), 1, false));
@@ -26,3 +33,5 @@ template <class T>
 inline void store_shared(u32 to, const T& value, CALLER) {
   *static_cast<T*>(emulated::at(line).shared_pointer(to, sizeof(T), alignof(T), true)) = value;
 }
+
+inline u32 afresh(u32 value) { return value; }

@@ -42,4 +42,4 @@ inline void grow_registers(CALLER) {
   emulated::at(line).set_registers(REGISTERS, true);
 }
 
-inline u32 afresh(u32 value) { return value; }
+inline void work_out(float) {}

@@ -1,0 +1,46 @@
+// An attention kernel's place in its stream.
+#pragma once
+#include "attention/item.cuh"
+#include "ptx/launch.cuh"
+
+// Precedes all other accesses to tensors. The prefill kernel has waited for everything earlier by the time that it
+// lets the decode kernel start, so that one can work beside it.
+DEVICE void enter_stream_order(const AttentionParams& p) {
+  if (!(DECODE && p.beside)) wait_for_previous_kernel();
+  let_next_kernel_start();
+}
+
+// The next kernel waits only for this one, which must therefore outlast the prefill kernel.
+DEVICE void leave_stream_order(const AttentionParams& p) {
+  if (DECODE && p.beside && blockIdx.x == 0 && threadIdx.x == 0) wait_for_previous_kernel();
+}
+
+// Of the blocks that have no item, only the first keeps the order.
+DEVICE void pass_idle(const AttentionParams& p) {
+  if (blockIdx.x > 0) return;
+  enter_stream_order(p);
+  leave_stream_order(p);
+}
+
+// The previous kernel may still be writing the table, so a page id may be wrong. That only wastes the prefetch.
+template <int CHANNELS>
+DEVICE void prefetch_row(const AttentionParams& p, const View& cache, int page, const WorkItem& item, int key) {
+  if (PAGE_SIZE > 0 && static_cast<u32>(page) >= p.pages) return;
+  const char* row = address(cache, page, row_in_page(item.request, key), item.kv_head);
+  UNROLL for (int byte = 0; byte < CHANNELS * CacheType::BITS / 8; byte += 128) prefetch(row + byte);
+}
+
+// Memory is mostly idle while the previous kernel ends, so some threads bring the block's first keys to the L2 cache.
+DEVICE void prefetch_keys(const AttentionParams& p, const WorkItem& item, int thread, int threads) {
+  if (p.beside) return;
+  ROLLED for (int i = thread; PREFETCH_KEYS > 0 && i < PREFETCH_KEYS; i += threads) {
+    const int step = item.steps.end - 1 - i / KEYS, key = tile_of(item.steps, step) * KEYS + i % KEYS;
+    if (step < item.steps.begin || !holds(item.live, key)) continue;
+    const auto page = [&](const int* table) {
+      return PAGE_SIZE ? load_early(table_entry(table, item.request, key)) : item.request.kv_outer;
+    };
+    const int k_page = page(p.batch.k_table), v_page = page(p.batch.v_table);
+    prefetch_row<HEAD_DIM>(p, p.k, k_page, item, key);
+    if constexpr (!SHARED_KV) prefetch_row<V_DIM>(p, p.v, v_page, item, key);
+  }
+}
