@@ -19,7 +19,7 @@ struct Program;
 }
 
 /// One step's work list, as `Dispatch::schedule` queued it. It refers to the batch's tensors and to the workspace,
-/// which must stay as they are until the last `run` has finished.
+/// whose contents must stay as they are, page tables included, until the last `run` has finished.
 class Schedule {
  public:
   const Batch& batch() const { return batch_; }

@@ -83,7 +83,7 @@ Pick preferred_rows(const HopperShape& shape) {
 
 Pick preferred_keys(const HopperShape& shape) {
   if (shape.wide) return {64, "the most that fits beside Q"};
-  if (shape.columns() > 192) return {64, "it leaves room for a second Q"};
+  if (shape.columns() > 192) return {64, "the most that registers allow beside the accumulator"};
   if (shape.columns() > 128) return {shape.decode ? 64 : 96, "the most that registers allow beside the accumulator"};
   return {128, "the most that registers allow beside Q and the accumulator"};
 }

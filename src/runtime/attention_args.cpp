@@ -127,7 +127,6 @@ AttentionParams attention_params(const Spec& spec, const Batch& batch, const Att
   params.batch = batch_params(spec, batch);
   read_queries(spec, batch, args, params);
   read_caches(spec, batch, args, params);
-  params.pages = static_cast<unsigned>(std::min(args.k.shape[0], (args.v ? args.v : args.k).shape[0]));
   read_outputs(spec, batch, args, params.outputs);
   read_score_arrays(spec, args, params);
   read_hook_tensors(spec, args, params.tensors);

@@ -41,7 +41,7 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
   }
 }
 
-// `schedule` completes the list before it lets any later kernel start, so this need not wait for the previous kernel.
+// This need not wait for the previous kernel.
 template <int SLOTS>
 DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
   Deck deck{static_cast<u32>(load_early(&p.list->items)), KV_HEADS, p.beside ? 0 : gridDim.x};

@@ -18,13 +18,14 @@ struct TileSource {
   u32 live;       // a bit for each key; dead ones are not read, and neither are their table entries
 };
 
+template <bool EARLY = false>
 DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
   const int first_key = tile * KEYS + team() * TEAM_KEYS;
   const u32 live = held_keys(item.live, [&](int bound) { return ~(~0u << max(0, min(bound - first_key, TEAM_KEYS))); });
 
   const int run_start = team_member() % RUNS * RUN_KEYS;
   const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
-  const int page = run_lives ? page_of(table, item.request, first_key + run_start) : 0;
+  const int page = run_lives ? page_of<EARLY>(table, item.request, first_key + run_start) : 0;
   return {tile, item.kv_head, page, row_in_page(item.request, first_key + run_start), live};
 }
 

@@ -1,10 +1,11 @@
-// An attention kernel's place in its stream.
+// An attention kernel's place in its stream. The batch's tables and the work list are final once `schedule` lets later
+// kernels start, so they may be read early, while the previous kernel still runs.
 #pragma once
 #include "attention/item.cuh"
 #include "ptx/launch.cuh"
 
-// Precedes all other accesses to tensors. The prefill kernel has waited for everything earlier by the time that it
-// lets the decode kernel start, so that one can work beside it.
+// Precedes all other accesses to global memory. The prefill kernel has waited for everything earlier by the time that
+// it lets the decode kernel start, so that one can work beside it.
 DEVICE void enter_stream_order(const AttentionParams& p) {
   if (!(DECODE && p.beside)) wait_for_previous_kernel();
   let_next_kernel_start();
@@ -22,11 +23,8 @@ DEVICE void pass_idle(const AttentionParams& p) {
   leave_stream_order(p);
 }
 
-// The previous kernel may still be writing the table, so a page id may be wrong. That only wastes the prefetch.
 template <int CHANNELS>
-DEVICE void prefetch_row(const AttentionParams& p, const View& cache, int page, const WorkItem& item, int key) {
-  if (PAGE_SIZE > 0 && static_cast<u32>(page) >= p.pages) return;
-  const char* row = address(cache, page, row_in_page(item.request, key), item.kv_head);
+DEVICE void prefetch_row(const char* row) {
   UNROLL for (int byte = 0; byte < CHANNELS * CacheType::BITS / 8; byte += 128) prefetch(row + byte);
 }
 
@@ -36,11 +34,10 @@ DEVICE void prefetch_keys(const AttentionParams& p, const WorkItem& item, int th
   ROLLED for (int i = thread; PREFETCH_KEYS > 0 && i < PREFETCH_KEYS; i += threads) {
     const int step = item.steps.end - 1 - i / KEYS, key = tile_of(item.steps, step) * KEYS + i % KEYS;
     if (step < item.steps.begin || !holds(item.live, key)) continue;
-    const auto page = [&](const int* table) {
-      return PAGE_SIZE ? load_early(table_entry(table, item.request, key)) : item.request.kv_outer;
-    };
-    const int k_page = page(p.batch.k_table), v_page = page(p.batch.v_table);
-    prefetch_row<HEAD_DIM>(p, p.k, k_page, item, key);
-    if constexpr (!SHARED_KV) prefetch_row<V_DIM>(p, p.v, v_page, item, key);
+    const int k_page = page_of<true>(p.batch.k_table, item.request, key);
+    const int v_page = page_of<true>(p.batch.v_table, item.request, key);
+    const int row = row_in_page(item.request, key);
+    prefetch_row<HEAD_DIM>(address(p.k, k_page, row, item.kv_head));
+    if constexpr (!SHARED_KV) prefetch_row<V_DIM>(address(p.v, v_page, row, item.kv_head));
   }
 }

@@ -45,8 +45,7 @@ struct AttentionParams {
   const WorkList* list;
   unsigned* next_ticket;
   const WorkItem* items;
-  unsigned pages;  // that K and V both have
-  int beside;      // whether this kernel starts while the prefill kernel runs
+  int beside;  // whether this kernel starts while the prefill kernel runs
 };
 
 struct CombineParams {

@@ -56,13 +56,12 @@ DEVICE int position(const BatchParams& batch, const Request& request, int token)
   return load(address<int>(batch.q_positions, request.index, request.q_start + token, 0));
 }
 
-DEVICE const int* table_entry(const int* table, const Request& request, int key) {
-  return table + request.kv_start + static_cast<u32>(key) / max(PAGE_SIZE, 1);
-}
-
 // A key is in row `row_in_page` of page `page_of`. Contiguous KV is one long page, and a linear cache one for each row.
+template <bool EARLY = false>
 DEVICE int page_of(const int* table, const Request& request, int key) {
-  return PAGE_SIZE ? load(table_entry(table, request, key)) : request.kv_outer;
+  if (PAGE_SIZE == 0) return request.kv_outer;
+  const int* entry = table + request.kv_start + static_cast<u32>(key) / max(PAGE_SIZE, 1);
+  return EARLY ? load_early(entry) : load(entry);
 }
 
 DEVICE int row_in_page(const Request& request, int key) {

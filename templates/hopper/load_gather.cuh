@@ -13,7 +13,10 @@ struct Loader {
 
   DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
 
-  DEVICE static Source find(const WorkItem& item, const int* table, int tile) { return locate(item, table, tile); }
+  template <bool EARLY = false>
+  DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
+    return locate<EARLY>(item, table, tile);
+  }
 
   DEVICE void open_item() { sender.send(p); }
   DEVICE void load_keys(const Source& source) { copy(source, true, keys); }

@@ -27,7 +27,10 @@ struct Loader {
 
   DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
 
-  DEVICE static Source find(const WorkItem& item, const int* table, int tile) { return locate(item, table, tile); }
+  template <bool EARLY = false>
+  DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
+    return locate<EARLY>(item, table, tile);
+  }
 
   // The item follows its first tile, because the consumers may need the tiles in flight before they can take it.
   DEVICE void open_item() { opens_item = true; }

@@ -26,10 +26,11 @@ struct Loader {
   DEVICE static int own_box() { return threadIdx.x % 32 * WARPS + threadIdx.x / 32; }
 
   // A box with no live key gets a page outside the tensor, which reads as zeros.
+  template <bool EARLY = false>
   DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
     const int key = tile * KEYS + own_box() * BOX_KEYS;
     const bool live = own_box() < BOXES && holds_any(item.live, key, BOX_KEYS);
-    return {item.kv_head, live ? page_of(table, item.request, key) : -1, row_in_page(item.request, key)};
+    return {item.kv_head, live ? page_of<EARLY>(table, item.request, key) : -1, row_in_page(item.request, key)};
   }
 
   DEVICE void open_item() { sender.send(p); }

@@ -8,24 +8,25 @@
 DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
   auto& mailbox = shared().mailbox;
-  enter_stream_order(p);
 
   ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
     const WorkItem item = mailbox[drawn];
     const Steps steps = item.steps;
-    u32 ticket = 0;
+    Loader::Source keys = Loader::find<true>(item, p.batch.k_table, tile_of(steps, steps.end - 1)), values;
+    if (drawn == 0) enter_stream_order(p);
 
     // Pages are looked up a step ahead, and so is the next ticket. Taking that any earlier would spoil the balance.
-    const auto look_ahead = [&](int step) {
+    u32 ticket = 0;
+    const auto take_ticket_if_last = [&](int step) {
       if (warp == 0 && step == steps.begin) ticket = take_ticket(p, mailbox.deck);
-      return Loader::find(item, p.batch.k_table, tile_of(steps, max(step, steps.begin)));
     };
-    Loader::Source keys = look_ahead(steps.end - 1), values;
+    take_ticket_if_last(steps.end - 1);
     loader.open_item();
 
     ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
       const Loader::Source next_values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
-      const Loader::Source next_keys = look_ahead(step - 1);
+      take_ticket_if_last(step - 1);
+      const Loader::Source next_keys = Loader::find(item, p.batch.k_table, tile_of(steps, max(step - 1, steps.begin)));
       loader.load_keys(keys);
       if (!SHARED_KV && step < steps.end - 1) loader.load_values(values);  // V trails K by one tile
       keys = next_keys;
