@@ -33,9 +33,10 @@ double key_bytes(const Spec& spec) {
   return element * (spec.head_dim + (spec.shared_kv ? 0 : *spec.v_head_dim));
 }
 
-Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int bytes, Tuner& tuner) {
+Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner) {
   if (phase == Phase::prefill) return Constant::integer("PREFETCH_KEYS", 0, "prefill is not bound by memory");
   if (!target.dependent_launch) return Constant::integer("PREFETCH_KEYS", 0, "this target starts no kernel early");
+  const int bytes = 64 * kib / blocks_per_sm;
   const Pick keys{std::min(512, static_cast<int>(bytes / key_bytes(spec))), "what arrives while a kernel ends"};
   return choice("PREFETCH_KEYS", tuner.pick(kernel_name(phase), "PREFETCH_KEYS", keys, 0, 1024));
 }

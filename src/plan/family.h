@@ -46,8 +46,8 @@ int team_slot_bytes(const Spec& spec, int team_keys);
 /// The bytes of K and V that one key takes in the cache.
 double key_bytes(const Spec& spec);
 
-/// The keys that a block asks the L2 cache for, about `bytes` of them, while the previous kernel ends.
-Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int bytes, Tuner& tuner);
+/// The keys that a block asks the L2 cache for while the previous kernel ends.
+Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner);
 
 /// A recipe with all that does not depend on the family.
 Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands);

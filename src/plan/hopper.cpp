@@ -236,7 +236,7 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
   if (!shape.wide) recipe.choices.push_back(choice("HEAD_START", head_start(shape, kernel_name(phase), tuner)));
-  recipe.choices.push_back(prefetch_choice(spec, phase, target, 64 * kib, tuner));
+  recipe.choices.push_back(prefetch_choice(spec, phase, target, 1, tuner));
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8())
     recipe.choices.push_back(Constant::integer("CARRY_STEPS", 4, "FP8 sums lose under 1% over this many"));

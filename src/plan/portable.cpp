@@ -109,7 +109,7 @@ AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& targe
       choice("KEYS", shape.keys),
       choice("STAGES", shape.stages),
       choice("BLOCKS_PER_SM", blocks),
-      prefetch_choice(spec, phase, target, 64 * kib / blocks.value, tuner),
+      prefetch_choice(spec, phase, target, blocks.value, tuner),
   };
   extend(recipe.facts, {
                            Constant::integer("THREADS", shape.threads()),

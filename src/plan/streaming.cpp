@@ -73,7 +73,7 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
       choice("KEYS", shape.keys),
       choice("STAGES", shape.stages),
       choice("BLOCKS_PER_SM", shape.blocks),
-      prefetch_choice(spec, Phase::decode, target, 64 * kib / shape.blocks.value, tuner),
+      prefetch_choice(spec, Phase::decode, target, shape.blocks.value, tuner),
   };
   extend(recipe.facts, {
                            Constant::integer("THREADS", 32 * streaming_warps),

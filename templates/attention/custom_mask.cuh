@@ -15,7 +15,7 @@ DEVICE MaskWord load_mask_word(const u8* bits, const Request& request, int token
   const i64 row_start = i64{token} * width;
   const u8* bytes = bits + (row_start >> 3);
   const int first_bit = static_cast<int>(row_start & 7) + column;
-  if (column >= 24 && column + 64 <= width) {
+  if (column >= 24 && column + 64 <= width) {  // two aligned words then lie within the row
     const u8* first = bytes + (first_bit >> 3);
     const u32 misaligned = reinterpret_cast<u64>(first) % 4;
     const u32* aligned = reinterpret_cast<const u32*>(first - misaligned);

@@ -102,8 +102,7 @@ class Consumer {
       UNROLL for (int i = 0; i < QK_SLICES; ++i) {
         load_matrices(queries + 4 * i, receiver.ring.tile().at(warp_row + lane % 16, 32 * i + lane / 16 * 16));
       }
-      mbarrier_arrive(receiver.ring.empty());  // every lane has read, so every lane arrives
-      receiver.ring.advance();
+      receiver.ring.release_from_every_lane();
     }
   }
 

@@ -52,6 +52,12 @@ struct Ring {
     advance();
   }
 
+  // The same where lanes have read the buffer themselves: each arrives, which racecheck can follow.
+  DEVICE void release_from_every_lane() {
+    mbarrier_arrive(empty());
+    advance();
+  }
+
   DEVICE void initialise(int fill_arrivals, int release_arrivals) {
     for (int i = 0; i < DEPTH; ++i, advance()) {
       mbarrier_init(full(), fill_arrivals);

@@ -111,8 +111,7 @@ class Consumer {
   DEVICE void take(Read read) {
     handoff.wait_until_full();
     read();
-    mbarrier_arrive(handoff.empty());
-    handoff.advance();
+    handoff.release_from_every_lane();
   }
 
   DEVICE static Exchange& exchange() { return consumer_scratch<Exchange>(); }

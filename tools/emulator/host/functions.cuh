@@ -115,11 +115,11 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
   return (1ull * high << 32 | low) >> by % 32;
 }
-inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) {
-  return by >= 32 ? low : static_cast<unsigned>(((static_cast<unsigned long long>(high) << 32 | low) << by) >> 32);
-}
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
   return (1ull * high << 32 | low) << by % 32 >> 32;
+}
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) {
+  return by >= 32 ? low : __funnelshift_l(low, high, by);
 }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
