@@ -96,7 +96,7 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   AttentionKernel decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
                                                                : plan(spec, Phase::decode, target, tuner);
   // Three blocks leave each thread the registers for a batch of loads.
-  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .blocks_per_sm = 3},
+  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 64, .blocks_per_sm = 3},
                                       "joins split results and clears padding rows", "schedule/combine.cu");
   return {schedule_recipe(spec, prefill, decode, tuner), prefill.recipe, decode.recipe, combine};
 }

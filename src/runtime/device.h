@@ -34,8 +34,9 @@ struct TensorMapShape {
 enum class Order {
   serial,  ///< It starts when the previous kernel has finished.
   early,   ///< It may start sooner, and each thread calls `wait_for_previous_kernel` before it touches global memory.
-  /// It works beside the previous kernel, which has itself waited before letting it start. One of its threads still
-  /// calls `wait_for_previous_kernel`, so that its end implies the end of both.
+  /// It works beside the previous kernel, which has itself waited before letting it start. Each block calls
+  /// `load_acquiring` before it reads, and one thread still calls `wait_for_previous_kernel`, so that its end implies
+  /// the end of both.
   beside,
 };
 

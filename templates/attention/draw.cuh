@@ -41,10 +41,11 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
   }
 }
 
-// This need not wait for the previous kernel.
+// This need not wait for the previous kernel. A block that works beside it never will, so it acquires instead.
 template <int SLOTS>
 DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
-  Deck deck{static_cast<u32>(load_early(&p.list->items)), KV_HEADS, p.beside ? 0 : gridDim.x};
+  const u32 items = DECODE && p.beside ? load_acquiring(&p.list->items) : load_early(&p.list->items);
+  Deck deck{items, KV_HEADS, p.beside ? 0 : gridDim.x};
   if constexpr (!DECODE) {
     deck.section_heads = load_early(&p.list->section_heads);
     deck.dealt = load_early(&p.list->workers);

@@ -1,7 +1,7 @@
 // An attention kernel's place in its stream. The batch's tables and the work list are final once `schedule` lets later
 // kernels start, so they may be read early, while the previous kernel still runs.
 #pragma once
-#include "attention/item.cuh"
+#include "attention/draw.cuh"
 #include "ptx/launch.cuh"
 
 // Precedes all other accesses to global memory. The prefill kernel has waited for everything earlier by the time that
@@ -40,4 +40,17 @@ DEVICE void prefetch_keys(const AttentionParams& p, const WorkItem& item, int th
     prefetch_row<HEAD_DIM>(address(p.k, k_page, row, item.kv_head));
     if constexpr (!SHARED_KV) prefetch_row<V_DIM>(address(p.v, v_page, row, item.kv_head));
   }
+}
+
+// Draws the first item of a block whose threads all load. If there is none, the block is done.
+DEVICE bool start_block(const AttentionParams& p, Mailbox<2>& mailbox) {
+  if (warp_index() == 0) draw_first_item(p, mailbox);
+  __syncthreads();
+  if (mailbox[0].rows == 0) {
+    pass_idle(p);
+    return false;
+  }
+  prefetch_keys(p, mailbox[0], threadIdx.x, THREADS);
+  enter_stream_order(p);
+  return true;
 }

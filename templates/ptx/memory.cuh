@@ -19,6 +19,13 @@ DEVICE int load_early(const int* from) {
   return value;
 }
 
+// Likewise, but it also drops the stale lines. That serves the whole block, after a barrier.
+DEVICE int load_acquiring(const int* from) {
+  int value;
+  asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+
 // Brings a line to the L2 cache. Later writes to it are seen all the same.
 DEVICE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 

@@ -92,14 +92,23 @@ DEVICE void clear_padded_rows(const CombineParams& p, const WorkHeader& header, 
   }
 }
 
+// The attention kernels waited for the schedule before they let this one start, so it can be read while they run.
+// Only partial results and the tickets have to wait for them.
+DEVICE const WorkHeader& acquire_header(const CombineParams& p) {
+  static_assert(sizeof(WorkHeader) <= SHARED_BYTES);
+  WorkHeader& header = shared_memory<WorkHeader>();
+  if (threadIdx.x < sizeof(WorkHeader) / 4)
+    reinterpret_cast<int*>(&header)[threadIdx.x] = load_acquiring(reinterpret_cast<const int*>(p.header) + threadIdx.x);
+  __syncthreads();
+  return header;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(const __grid_constant__ CombineParams p) {
   let_next_kernel_start();
   const int warp = threadIdx.x / 32 * gridDim.x + blockIdx.x;  // a few rows spread over many multiprocessors
   const int warps = gridDim.x * (THREADS / 32);
 
-  // The attention kernels waited for the schedule before they let this one start, so it can be read while they run.
-  // Only partial results and the tickets have to wait for them.
-  const WorkHeader header = load(p.header);
+  const WorkHeader header = acquire_header(p);
   UNROLL for (int list = 0; list < LISTS; ++list) {
     const WorkList& work = header.lists[list];
     join_splits(p.outputs, p.split_tiles[list], work.split_tiles, work.split_rows, warp, warps);

@@ -31,11 +31,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
   const int warp = warp_index();
   auto& mailbox = shared().mailbox;
-  if (warp == 0) draw_first_item(p, mailbox);
-  __syncthreads();
-  if (mailbox[0].rows == 0) return pass_idle(p);
-  prefetch_keys(p, mailbox[0], threadIdx.x, THREADS);
-  enter_stream_order(p);
+  if (!start_block(p, mailbox)) return;
 
   ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
     attend(p, mailbox[drawn], warp);

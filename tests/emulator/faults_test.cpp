@@ -187,6 +187,18 @@ TEST(DependentLaunch, EarlyLoadsAndPrefetchesNeedNoWaitButKeepTheirBounds) {
   EXPECT_TRUE(says(fault("prefetch(p.out - 1)"), "out of bounds"));
 }
 
+TEST(DependentLaunch, ABlockBesideThePreviousKernelAcquiresBeforeItReads) {
+  const auto fault = [](const std::string& acquirer) {
+    const std::string body = "if (" + acquirer + R"() load_acquiring(reinterpret_cast<const int*>(p.out));
+      __syncthreads();
+      load(p.out);
+      wait_for_previous_kernel();)";
+    return Snippet(body, {.blocks = 2, .order = Order::beside}).fault();
+  };
+  EXPECT_EQ(fault("t == 0"), "no fault");
+  EXPECT_TRUE(says(fault("blockIdx.x == 0"), "before its block has called load_acquiring"));
+}
+
 TEST(DependentLaunch, SomeThreadMustWait) {
   EXPECT_TRUE(says(Snippet("store(p.out + t, 1u);", {.order = Order::beside}).fault(), "no thread had called"));
 }

@@ -120,6 +120,7 @@ class Thread final : public emulated::Instructions {
   void* shared_pointer(Address address, unsigned bytes, unsigned alignment, bool write) override;
   Address shared_address(const void* pointer) override;
   void wait_for_previous_kernel() override;
+  void acquire() override;
   const emulated::Exchange& exchange(const char* instruction, unsigned mask, unsigned long long value) override;
   void sync_block() override;
   void named_barrier(int id, int threads, bool wait) override;
@@ -231,6 +232,7 @@ struct Block {
   Grid& grid;
   int index;
   int live_threads;
+  bool acquired = false;  ///< Whether a thread has called `load_acquiring`.
 
   std::vector<std::uint8_t> shared_storage;
   std::uint8_t* shared_base;

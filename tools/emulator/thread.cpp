@@ -84,6 +84,8 @@ std::string Thread::describe_wait() const {
 
 void Thread::wait_for_previous_kernel() { waited_for_previous_ = grid_.waited_for_previous = true; }
 
+void Thread::acquire() { block_.acquired = true; }
+
 void Thread::check_bounds(const void* pointer, unsigned bytes, unsigned alignment, bool write) {
   const char* verb = write ? "writes" : "reads";
   if (!grid_.memory.contains(pointer, bytes)) {
@@ -97,9 +99,12 @@ void Thread::check_bounds(const void* pointer, unsigned bytes, unsigned alignmen
 
 void Thread::check_global(const void* pointer, unsigned bytes, unsigned alignment, bool write) {
   check_bounds(pointer, bytes, alignment, write);
-  if (grid_.launch.order == detail::Order::early && !waited_for_previous_ && grid_.memory.contains(pointer, bytes)) {
+  const detail::Order order = grid_.launch.order;
+  if (order == detail::Order::serial || waited_for_previous_ || !grid_.memory.contains(pointer, bytes)) return;
+  if (order == detail::Order::early) {
     fault("{} global memory before wait_for_previous_kernel", write ? "writes" : "reads");
   }
+  if (!write && !block_.acquired) fault("reads global memory before its block has called load_acquiring");
 }
 
 void Thread::check_atomic(const void* pointer, unsigned bytes) {

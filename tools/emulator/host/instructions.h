@@ -43,12 +43,13 @@ class Instructions {
   virtual void yield() = 0;
 
   virtual void check_bounds(const void* pointer, unsigned bytes, unsigned alignment, bool write) = 0;
-  // Also checks that the thread has waited for the previous kernel.
+  // Also checks that the thread has waited for the previous kernel, or done what replaces that.
   virtual void check_global(const void* pointer, unsigned bytes, unsigned alignment, bool write) = 0;
   virtual void check_atomic(const void* pointer, unsigned bytes) = 0;
   virtual void* shared_pointer(Address address, unsigned bytes, unsigned alignment, bool write) = 0;
   virtual Address shared_address(const void* pointer) = 0;
   virtual void wait_for_previous_kernel() = 0;
+  virtual void acquire() = 0;
 
   virtual const Exchange& exchange(const char* instruction, unsigned mask, unsigned long long value) = 0;
   virtual void sync_block() = 0;

@@ -15,6 +15,11 @@ inline int load_early(const int* from, CALLER) {
   return *from;
 }
 
+inline int load_acquiring(const int* from, CALLER) {
+  emulated::at(line).acquire();
+  return load_early(from, line);
+}
+
 inline void prefetch(const void* from, CALLER) { emulated::at(line).check_bounds(from, 1, 1, false); }
 
 template <class T>
