@@ -66,15 +66,15 @@ Loader choose_loader(const Spec& spec) {
   return spec.page_size % 8 == 0 ? Loader::tma : Loader::gather;
 }
 
-bool plain_scores(const Spec& spec) {
-  return !has_hooks(spec) && !has_alibi(spec) && spec.mask.custom == CustomMask::none;
-}
+/// Whether the consumers' registers are free of hooks and mask bits.
+bool built_in_scores(const Spec& spec) { return !has_hooks(spec) && spec.mask.custom == CustomMask::none; }
 
 Pick preferred_rows(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   if (shape.wide) return {64, "two groups share the rows, as one cannot hold all of V's columns"};
   if (shape.decode) return {64, "one consumer group keeps up with memory"};
-  if (spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma && plain_scores(spec)) {
+  if (spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma && built_in_scores(spec) &&
+      !has_alibi(spec)) {
     return {192, "small heads are bound by the softmax, which three groups overlap better"};
   }
   if (spec.head_dim > 320) return {64, "more rows of Q would leave no room for K"};
@@ -168,12 +168,13 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
 Pick head_start(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const int most = shape.keys.value / 2 - 4;
   const bool pays =
-      shape.consumer_groups() < 3 && plain_scores(shape.spec) && (shape.loader != Loader::preparing || shape.fp8());
-  const int room = shape.columns() <= 128 && !shape.fp8() ? 24 : 12;
+      shape.consumer_groups() < 3 && built_in_scores(shape.spec) && (shape.loader != Loader::preparing || shape.fp8());
+  const int plain_room = shape.columns() <= 128 && !shape.fp8() ? 24 : 12;
+  const int room = has_alibi(shape.spec) ? plain_room - 12 : plain_room;
   return tuner.pick(
       kernel, "HEAD_START",
-      pays ? Pick{std::min(room, most), "exponentials that run under the value product, in spare registers"}
-           : Pick{0, "the softmax waits for the value product"},
+      pays && room > 0 ? Pick{std::min(room, most), "exponentials that run under the value product, in spare registers"}
+                       : Pick{0, "the softmax waits for the value product"},
       0, most, 4);
 }
 

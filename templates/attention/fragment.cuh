@@ -35,6 +35,12 @@ struct MaskWord {
   DEVICE u32 joined() const { return __funnelshift_r(low, high, shift); }
 };
 
+// A score in row r stands for the logit `score * scale + offset[r]`, in base 2.
+struct ToLog2 {
+  float scale;
+  float offset[2];
+};
+
 // The registers that a tile's weights take as the left operand of the value product.
 constexpr int WEIGHT_WORDS = KEYS / 2 * ValueType::BITS / 32;
 

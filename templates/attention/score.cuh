@@ -14,9 +14,10 @@ struct Scorer {
   QueryRow row[2];
   int q_pos[2];
   KeySpan span[2];
-  float scale;     // from a stored dot product to a logit
-  float slope[2];  // ALiBi's, in score units
-  int mask_start;  // the request's first byte of a custom mask
+  float scale;                       // from a stored dot product to a logit
+  float slope[2];                    // ALiBi's, in score units
+  float offset[2] = {-0.0f, -0.0f};  // the part of the last tile's logits that `apply` left out, in base 2
+  int mask_start;                    // the request's first byte of a custom mask
   MaskWord mask_word[2];
 
   DEVICE void begin(const Params& p, const WorkItem& item, int warp_row) {
@@ -41,14 +42,12 @@ struct Scorer {
   }
 
   template <int N>
-  DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int start, bool edge) const {
+  DEVICE void apply(const Params& p, const WorkItem& item, float (&scores)[N], int start, bool edge) {
     const int first_key = start + 2 * quad_lane();
     if constexpr (SOFTCAP > 0) {
       UNROLL for (float& x : scores) x = fast_tanh(x * (scale * (1.0f / unit())));
     }
-    if constexpr (ALIBI) {
-      UNROLL for (int r = 0; r < 2; ++r) subtract_distance(scores, r, first_key);
-    }
+    if constexpr (ALIBI) subtract_distances(scores, first_key);
     if (__builtin_expect(edge, false)) {
       UNROLL for (int r = 0; r < 2; ++r) mask<true>(p, item.request, scores, r, first_key);
     } else {
@@ -60,17 +59,30 @@ struct Scorer {
   // The built-in masks hide the keys from this one on from all of the warp's rows.
   DEVICE int end_of_keys() const { return __reduce_max_sync(ALL_LANES, max(span[0].end, span[1].end)); }
 
-  // The factor from a score that `apply` has left to a logit in base 2.
-  DEVICE float to_log2() const { return SCORE_MOD ? 1.0f : unit() * LOG2_E; }
+  // For the scores that `apply` has just left.
+  DEVICE ToLog2 to_log2() const { return {SCORE_MOD ? 1.0f : unit() * LOG2_E, {offset[0], offset[1]}}; }
 
  private:
   DEVICE float unit() const { return SOFTCAP > 0 ? SOFTCAP : scale; }
 
+  // Before its queries, a tile's bias is linear in the key. What a row's columns share is then left in `offset`, which
+  // saves an instruction for each score. Hooks must see whole logits, and after a softcap the branch costs more.
   template <int N>
-  DEVICE void subtract_distance(float (&scores)[N], int r, int first_key) const {
-    const float distance = static_cast<float>(q_pos[r] - first_key);
-    UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(r, c)] -=
-        slope[r] * fabsf(distance - column_offset(c));
+  DEVICE void subtract_distances(float (&scores)[N], int first_key) {
+    const int last_key = first_key + column_offset(N / 2 - 1);
+    if (!HOOKS && SOFTCAP == 0 && __builtin_expect(__all_sync(ALL_LANES, last_key <= min(q_pos[0], q_pos[1])), true)) {
+      UNROLL for (int r = 0; r < 2; ++r) {
+        offset[r] = slope[r] * (first_key - q_pos[r]) * to_log2().scale;
+        UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(r, c)] += slope[r] * column_offset(c);
+      }
+      return;
+    }
+    UNROLL for (int r = 0; r < 2; ++r) {
+      const float distance = static_cast<float>(q_pos[r] - first_key);
+      offset[r] = 0;
+      UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(r, c)] -=
+          slope[r] * fabsf(distance - column_offset(c));
+    }
   }
 
   // Hooks see only the pairs that the built-in masks show, so they may index by position without a check.

@@ -28,37 +28,37 @@ struct Softmax {
   float shift[2] = {LOWEST, LOWEST};
   float sum[2] = {0, 0};  // of this thread's columns
 
-  // Gives the weights 2^(score * scale - shift), as the left operand of the value product.
+  // Gives the weights 2^(logit - shift), as the left operand of the value product.
   template <int N, int WORDS>
-  DEVICE Rescale weigh(u32 (&weights)[WORDS], const float (&scores)[N], float scale, bool first_step) {
+  DEVICE Rescale weigh(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool first_step) {
     Rescale rescale;
-    weigh(weights, scores, scale, first_step, NoPause{}, [&](const Rescale& moved) { rescale = moved; });
+    weigh(weights, scores, to_log2, first_step, NoPause{}, [&](const Rescale& moved) { rescale = moved; });
     return rescale;
   }
 
   // The same, for a caller with other work to fit in. `pause(i, sums so far)` precedes each exponential of the first
   // try, and so any write to `weights`. `moved(rescale)` is called only if the shift has moved.
   template <int N, int WORDS, class Pause, class Moved>
-  DEVICE void weigh(u32 (&weights)[WORDS], const float (&scores)[N], float scale, bool first_step, Pause pause,
+  DEVICE void weigh(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool first_step, Pause pause,
                     Moved moved) {
     float added[2] = {};
-    if (!first_step) exponentiate(weights, added, scores, scale, pause);
+    if (!first_step) exponentiate(weights, added, scores, to_log2, pause);
     if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added)), false)) {
-      moved(follow_maximum(scores, scale));
-      exponentiate(weights, added, scores, scale, NoPause{});
+      moved(follow_maximum(scores, to_log2));
+      exponentiate(weights, added, scores, to_log2, NoPause{});
     }
     UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
   }
 
  private:
   template <int N, int WORDS, class Pause>
-  DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], float scale,
+  DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], ToLog2 to_log2,
                            Pause pause) const {
     float weights[N];
     UNROLL for (int i = 0; i < N; ++i) {
       const int r = i / 2 % 2;
       pause(i, added);
-      weights[i] = fast_exp2(fmaf(scores[i], scale, -shift[r]));
+      weights[i] = fast_exp2(fmaf(scores[i], to_log2.scale, to_log2.offset[r] - shift[r]));
       added[r] = i == 2 * r ? weights[i] : added[r] + weights[i];
     }
     to_operand(words, weights);
@@ -74,7 +74,7 @@ struct Softmax {
   }
 
   template <int N>
-  DEVICE Rescale follow_maximum(const float (&scores)[N], float scale) {
+  DEVICE Rescale follow_maximum(const float (&scores)[N], ToLog2 to_log2) {
     Rescale rescale;
     rescale.needed = true;
     UNROLL for (int r = 0; r < 2; ++r) {
@@ -82,7 +82,8 @@ struct Softmax {
       UNROLL for (int c = 0; c < N / 2; ++c) {
         top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
       }
-      const float next = fmaxf(shift[r], quad_max(fmaxf(top[0], top[1])) * scale - PEAK);
+      const float own = fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK);
+      const float next = fmaxf(shift[r], quad_max(own));
       rescale.factor[r] = fast_exp2(shift[r] - next);
       shift[r] = next;
       sum[r] *= rescale.factor[r];
