@@ -3,6 +3,7 @@
 #include "common/types.cuh"
 
 // Copies 4, 8 or 16 bytes. Unless `live`, it reads nothing and writes zeros.
+// An evict-first hint would make decode 1 to 4% faster, but ptxas before 13.4 can turn it into an illegal instruction.
 template <int BYTES>
 DEVICE void copy_async(u32 to, const void* from, bool live) {
   if constexpr (BYTES == 16) {
