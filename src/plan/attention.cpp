@@ -17,10 +17,12 @@ namespace {
 std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode,
                                  Tuner& tuner) {
   constexpr double flops_per_sm = 5.5e12;
-  constexpr double bytes_per_sm = 58e9;  // what one multiprocessor can read when the others leave memory alone
+  constexpr double bytes_per_sm = 58e9;          // what one multiprocessor can read when the others leave memory alone
+  constexpr double partial_bytes_per_sm = 17e9;  // all of them write at once, and `combine` then reads
   const double decode_bytes = decode.tile_keys * key_bytes(spec);
-  const double prefill_flops =
-      2.0 * prefill.recipe.launch.tile_rows * prefill.tile_keys * (spec.head_dim + *spec.v_head_dim);
+  const double prefill_step_time =
+      2.0 * prefill.recipe.launch.tile_rows * prefill.tile_keys * (spec.head_dim + *spec.v_head_dim) / flops_per_sm;
+  const double partial_row_time = 2.0 * sizeof(float) * *spec.v_head_dim / partial_bytes_per_sm;
   const auto percent = [&](const char* name, int usual) {
     return tuner.pick("schedule", name, {usual}, 0, 1000).value / 100.0;
   };
@@ -33,12 +35,13 @@ std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefil
       Constant::integer("DECODE_LEAST_STEPS", steps(128 * kib, decode_bytes), "a piece reads at least 128 KiB"),
       Constant::real("PREFILL_ITEM_COST", percent("PREFILL_ITEM_PERCENT", 100),
                      "starting and ending an item, in steps"),
+      Constant::real("PARTIAL_ROW_COST", percent("PARTIAL_ROW_PERCENT", 100) * partial_row_time / prefill_step_time,
+                     "writing a row of a split prefill item and reading it back, likewise"),
       Constant::real("DECODE_ITEM_COST", percent("DECODE_ITEM_PERCENT", 20) * 64 * kib / decode_bytes, "likewise"),
       Constant::real("DECODE_TAIL_COST", percent("DECODE_TAIL_PERCENT", 5), "how far apart blocks finish, in items"),
-      Constant::real(
-          "DECODE_STEP_COST",
-          percent("DECODE_STEP_PERCENT", 100) * (decode_bytes / bytes_per_sm) / (prefill_flops / flops_per_sm),
-          "a decode step at full speed, in prefill steps"),
+      Constant::real("DECODE_STEP_COST",
+                     percent("DECODE_STEP_PERCENT", 100) * (decode_bytes / bytes_per_sm) / prefill_step_time,
+                     "a decode step at full speed, in prefill steps"),
   };
 }
 

@@ -48,17 +48,17 @@ DEVICE SplitRule candidate_rule(const ScheduleParams& p, const ListLoad& list_lo
 
 // In steps of one worker. Decode is bound by memory, which most of the workers saturate, so one that has the GPU to
 // itself at the end runs a little faster.
-DEVICE float estimate_time(const ListLoad& list_load, int list, int workers, int items, int split_items, int piece) {
+DEVICE float estimate_time(const ListLoad& list_load, int list, int workers, int items, float split_cost, int piece) {
   const float saturating = list == DECODE_LIST ? 0.8f * workers : workers;
   const float item_cost = list == DECODE_LIST ? DECODE_ITEM_COST : PREFILL_ITEM_COST;
-  const float work = list_load.steps + item_cost * (items + split_items);
+  const float work = list_load.steps + item_cost * items + split_cost;
   const float mean = __fdividef(list_load.steps, max(items, 1));
   const float overhang = fmaxf(0, piece - __fdividef(list_load.steps, max(1, min(items, workers))));
   const int last_round = items % workers;
   const float idle = last_round == 0 ? 0 : fmaxf(0, saturating - last_round);
   const float shortest = items <= workers ? mean : fmaxf(0, 2 * mean - piece);
   const float ragged_end = list == DECODE_LIST && items > workers ? DECODE_TAIL_COST * piece : 0;
-  const float combining = split_items > 0 ? item_cost * 2 : 0;
+  const float combining = split_cost > 0 ? item_cost * (list == DECODE_LIST ? 2 : 1) : 0;
   return __fdividef(work + overhang * saturating + idle * shortest, workers) + ragged_end + combining;
 }
 
@@ -93,8 +93,9 @@ DEVICE Candidate weigh_candidate(const ScheduleParams& p, int tiles, int list, i
 
   const bool both_split = !BATCH_INVARIANT && loads[PREFILL_LIST].longest > 0 && loads[DECODE_LIST].longest > 0;
   const bool fits = split_items <= p.max_pieces && partial_rows <= p.partial_rows / (both_split ? 2 : 1);
-  float time =
-      estimate_time(own, list, workers, items * KV_HEADS, split_items * KV_HEADS, min(rule.steps, own.longest));
+  const float split_cost =
+      list == DECODE_LIST ? DECODE_ITEM_COST * KV_HEADS * split_items : PARTIAL_ROW_COST * partial_rows;
+  float time = estimate_time(own, list, workers, items * KV_HEADS, split_cost, min(rule.steps, own.longest));
   if (BATCH_INVARIANT || p.forced_splits > 0) time = n == 0 ? CANDIDATES : n;  // the first rule that fits
   return {rule, fits ? time : INFINITE, own.longest, workers};
 }

@@ -1,0 +1,48 @@
+// How finely the scheduler splits keys for an H100's 132 multiprocessors. Each expected choice is the fastest there.
+
+#include "emulator/emulator.h"
+#include "kernels/check.h"
+#include "runtime/params.h"
+
+namespace attnjit::test {
+namespace {
+
+constexpr int kv_heads = 8;
+
+// The items of the prefill list, over all KV heads.
+int prefill_items(const Requests& requests) {
+  PlannerOptions options = planner_options();
+  options.arch = Arch::sm_90a;
+  options.device = emulator::make_device({.sms = 132});
+  const Planner planner(options);
+  const Dispatch attention =
+      planner.load(planner.plan({.heads = 32, .kv_heads = kv_heads, .head_dim = 128, .page_size = 16}));
+
+  const Problem problem = generate(attention.spec(), requests, {.fill = false});
+  reference::DeviceMemory memory(options.device);
+  Batch batch = problem.batch;
+  AttentionArgs none;
+  reference::for_each_tensor(batch, none, [&](const std::string&, Tensor& tensor) {
+    if (tensor) tensor = memory.upload(problem.memory, tensor);
+  });
+  const std::size_t bytes = attention.workspace_bytes(problem.capacity);
+  const Schedule step = attention.schedule(batch, problem.capacity, {memory.allocate(bytes), bytes});
+
+  detail::WorkHeader header{};
+  options.device->download(&header, step.workspace().data, sizeof header, nullptr);
+  return header.lists[detail::PREFILL_LIST].items * kv_heads;
+}
+
+// 64 queries are two tiles of rows.
+TEST(Splitting, AShortQueryFillsTheGpuInOneRound) {
+  for (const int kv_len : {2000, 30000, 262144}) EXPECT_EQ(prefill_items({{64, kv_len}}), 128) << kv_len;
+}
+
+TEST(Splitting, PartialResultsMustPayForThemselves) {
+  EXPECT_EQ(prefill_items(Requests(3, {64, 4000})), 2 * 3 * 2 * kv_heads);
+  EXPECT_EQ(prefill_items(Requests(5, {64, 4000})), 5 * 2 * kv_heads);
+  EXPECT_EQ(prefill_items(Requests(5, {64, 16000})), 3 * 5 * 2 * kv_heads);
+}
+
+}  // namespace
+}  // namespace attnjit::test
