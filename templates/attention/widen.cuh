@@ -38,7 +38,7 @@ DEVICE u32 widen_pair(u32 bytes, int pair) {
   } else if constexpr (SAME<From, E5M2>) {
     return widen_fields<To, 2, 15>(bytes, pair);
   } else if constexpr (SAME<To, F16> && FP8_CONVERSIONS) {
-    return e4m3_pair_to_f16(static_cast<u16>(bytes >> 16 * pair));
+    return e4m3_pair_to_f16(bytes, pair);
   } else {
     return widen_fields<To, 3, 7>(bytes, pair);
   }

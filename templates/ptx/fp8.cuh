@@ -2,10 +2,13 @@
 #pragma once
 #include "common/types.cuh"
 
-DEVICE u32 e4m3_pair_to_f16(u16 codes) {
-  u32 pair;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
-  return pair;
+// The first or second pair of 4 codes. The conversion picks its half for free, where a shift would be an instruction.
+DEVICE u32 e4m3_pair_to_f16(u32 codes, int pair) {
+  u16 halves[2];
+  u32 wide;
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(codes));
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(wide) : "h"(halves[pair]));
+  return wide;
 }
 
 // Rounds two floats to E4M3 or E5M2, to nearest even and saturating.

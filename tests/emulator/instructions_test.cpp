@@ -47,8 +47,8 @@ TEST(Conversions, AgreeWithTheReference) {
 
 TEST(Conversions, PutTheFirstValueInTheLowHalf) {
   Snippet kernel(R"(
-    const u32 results[] = {pack<F16>(1, -2), pack<BF16>(1, -2), pack_fp8<E4M3>(1, -1000), e4m3_pair_to_f16(0xc038),
-                           fma_pair<F16>(0x40003c00, 0x42004200, 0x3c003c00),
+    const u32 results[] = {pack<F16>(1, -2), pack<BF16>(1, -2), pack_fp8<E4M3>(1, -1000),
+                           e4m3_pair_to_f16(0xc0381234, 1), fma_pair<F16>(0x40003c00, 0x42004200, 0x3c003c00),
                            permute_bytes(0x03020180, 0x07060504, 0x8741)};
     for (int i = 0; i < 6; ++i) store(p.out + i, results[i]);)",
                  {.threads = 1});

@@ -1,4 +1,5 @@
-inline u32 e4m3_pair_to_f16(u16 codes) {
+inline u32 e4m3_pair_to_f16(u32 four_codes, int pair) {
+  const u32 codes = four_codes >> 16 * pair & 0xffff;
   const auto widen = [](u32 code) { return emulated::Half::encode(emulated::FloatE4M3::decode(code), false); };
   return widen(codes & 0xff) | widen(codes >> 8) << 16;
 }
