@@ -22,7 +22,7 @@ struct HopperShape {
   bool decode = false;
   bool wide = false;
   Loader loader = Loader::tma;
-  Pick rows{}, keys{}, stages{}, loaders{}, lookahead{}, query_stages{}, queries_in_registers{};
+  Pick rows{}, keys{}, stages{}, loaders{}, tma_fetcher{}, lookahead{}, query_stages{}, queries_in_registers{};
 
   bool fp8() const { return operands.scores == DType::fp8_e4m3; }
   bool widened() const { return *spec.kv_dtype != operands.scores; }
@@ -30,8 +30,15 @@ struct HopperShape {
   int threads() const { return loaders.value + 128 * consumer_groups(); }
   int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }
   int all_columns() const { return wide ? 2 * columns() : columns(); }
-  int box_keys() const { return loader == Loader::tma ? std::gcd(spec.page_size, keys.value) : 0; }
-  int team_slot() const { return fp8() ? 8 * 128 : team_slot_bytes(spec, keys.value * 8 / loaders.value); }
+  int box_keys() const {
+    if (tma_fetcher.value) return std::gcd(spec.page_size, keys.value * 32 / loaders.value);  // a warp's part
+    return loader == Loader::tma ? std::gcd(spec.page_size, keys.value) : 0;
+  }
+  int team_slot() const {
+    const int team_keys = keys.value * 8 / loaders.value;
+    if (!fp8() && !tma_fetcher.value) return team_slot_bytes(spec, team_keys);
+    return tile_bytes(team_keys, fp8() ? columns() : std::max(spec.head_dim, *spec.v_head_dim), *spec.kv_dtype);
+  }
   int slot_bytes() const { return team_slot() * loaders.value / 8; }
 
   int query_bytes() const { return tile_bytes(rows.value, spec.head_dim, operands.scores); }
@@ -43,7 +50,8 @@ struct HopperShape {
   int scratch_bytes() const {
     const int exchange = wide ? 128 * (keys.value + 8) : 0;
     const int carry = fp8() ? rows.value * columns() * 4 : 0;
-    return std::max(16, lookahead.value * slot_bytes() + exchange + carry);
+    const int barriers = tma_fetcher.value ? 16 * loaders.value / 32 : 0;
+    return std::max(16, lookahead.value * (slot_bytes() + barriers) + exchange + carry);
   }
   int shared_bytes() const {
     return query_stages.value * query_bytes() + stages.value * stage_bytes() + scratch_bytes() + bookkeeping_bytes;
@@ -84,7 +92,8 @@ Pick preferred_rows(const HopperShape& shape) {
 Pick preferred_keys(const HopperShape& shape) {
   if (shape.wide) return {64, "the most that fits beside Q"};
   if (shape.columns() > 192) return {64, "the most that registers allow beside the accumulator"};
-  if (shape.columns() > 128) return {shape.decode ? 64 : 96, "the most that registers allow beside the accumulator"};
+  const bool small = shape.decode || shape.loaders.value == 256;
+  if (shape.columns() > 128) return {small ? 64 : 96, "the most that registers allow beside the accumulator"};
   return {128, "the most that registers allow beside Q and the accumulator"};
 }
 
@@ -104,7 +113,7 @@ int most_lookahead(const HopperShape& shape) {
 }
 
 Pick preferred_lookahead(const HopperShape& shape) {
-  const int wanted = shape.decode ? 8 : shape.fp8() ? 3 : 2;
+  const int wanted = shape.decode ? 8 : shape.fp8() && !shape.tma_fetcher.value ? 3 : 2;
   return {std::min(wanted, most_lookahead(shape)), "tiles in flight while the producer prepares one"};
 }
 
@@ -119,6 +128,17 @@ void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
   const bool doubled = !shape.wide && !shape.queries_in_registers.value;
   shape.query_stages = tuner.pick(kernel, "QUERY_STAGES",
                                   doubled ? Pick{2, "the next item's Q loads early"} : Pick{1, "one is enough"}, 1, 2);
+}
+
+Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const Spec& spec = shape.spec;
+  const bool whole_boxes = spec.page_size % 8 == 0 && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
+  if (bits(*spec.kv_dtype) != 8 || !whole_boxes || rotates_on_read(spec)) {
+    return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};
+  }
+  const int widest = std::max(spec.head_dim, *spec.v_head_dim);
+  if (!spec.shared_kv && widest > 256) return {0, "boxes would not fit shared memory"};
+  return tuner.pick(kernel, "TMA_FETCHER", {1, "a gather's instructions would slow the softmax"}, 0, 1);
 }
 
 /// Gives up what matters least until the shape fits.
@@ -144,8 +164,9 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
   shape.loaders = tuner.pick(kernel, "LOADERS",
                              busy ? Pick{256, "preparing tiles is most of the work"} : Pick{128, "one producer group"},
                              128, busy ? 256 : 128, 128);
+  shape.tma_fetcher = choose_fetcher(shape, kernel, tuner);
 
-  const int key_step = shape.fp8() ? 128 : shape.loaders.value / 8;
+  const int key_step = shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
   const int most_keys = shape.loader == Loader::tma && spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
   shape.keys = tuner.pick(kernel, "KEYS", preferred_keys(shape), key_step, most_keys, key_step);
   while (true) {
@@ -232,7 +253,8 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
       loader_choice(shape.loader),
       choice("LOADERS", shape.loaders),
   };
-  if (shape.loader == Loader::tma) {
+  if (shape.loader == Loader::preparing) recipe.choices.push_back(flag_choice("TMA_FETCHER", shape.tma_fetcher));
+  if (shape.box_keys() > 0) {
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
@@ -243,7 +265,7 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
     recipe.choices.push_back(Constant::integer("CARRY_STEPS", 4, "FP8 sums lose under 1% over this many"));
   extend(recipe.choices, register_choices(shape, tuner));
 
-  if (shape.loader != Loader::tma) recipe.facts.push_back(Constant::integer("BOX_KEYS", shape.keys.value));
+  if (shape.box_keys() == 0) recipe.facts.push_back(Constant::integer("BOX_KEYS", shape.keys.value));
   for (const Loader other : {Loader::tma, Loader::gather, Loader::preparing}) {
     if (other != shape.loader) recipe.facts.push_back(Constant::flag(loader_choice(other).name, false));
   }

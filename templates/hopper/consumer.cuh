@@ -69,8 +69,8 @@ class Consumer {
       await_values<0>();
     };
     softmax.weigh(weights, scores, scorer.to_log2(), false, pause, [&](const Rescale& rescale) { rescale.apply(out); });
-    out_is_empty = carry.take(out, softmax, step);
-    if constexpr (HIDES_EARLY_KEYS) ready_values();  // otherwise only an item's first tile can hold dead keys
+    out_is_empty = carry.take(out, softmax, step + group);  // the groups do this at different steps
+    if constexpr (HIDES_EARLY_KEYS) ready_values();         // otherwise only an item's first tile can hold dead keys
   }
 
   // The next item's queries are fetched under this one's last product, and this one's results are written under the

@@ -1,7 +1,7 @@
 // FP8 wgmma wants V with its keys adjacent, so V lands in a staging slot and the producer transposes it.
 // Each warp moves the 32 keys that it fetched.
 #pragma once
-#include "attention/paging.cuh"
+#include "attention/tile.cuh"
 #include "ptx/math.cuh"
 #include "ptx/matrix.cuh"
 

@@ -71,6 +71,9 @@ const Variant variants[] = {
     {always, "Int8Rope", R"("kv_dtype": "int8", "position_encoding": "rope", "mask": {"window": 200})", {.scales = Scales::per_head}},
     {always, "Nvfp4", R"("kv_dtype": "nvfp4")", {.cache = CacheLayout::hnd}},
     {always, "AllFp8", R"("dtype": "fp8_e4m3")", {.scales = Scales::per_head}},
+    {always, "AllFp8Page1", R"("dtype": "fp8_e4m3", "page_size": 1)", {}, Families::hopper},
+    {always, "E4m3SinkTokens", R"("kv_dtype": "fp8_e4m3", "heads": 20, "kv_heads": 1, "head_dim": 80, "page_size": 24,
+        "mask": {"window": 45, "sink_tokens": 3})", {}, Families::hopper},
     {when_cheap, "E4m3Unscaled", R"("kv_dtype": "fp8_e4m3", "dtype": "f16", "page_size": 1, "head_dim": 256)", {.scales = Scales::none}},
     {when_cheap, "E5m2Alibi", R"("kv_dtype": "fp8_e5m2", "position_encoding": "alibi", "softcap": 3)", {.joint_kv = true}},
     {when_cheap, "Int8Dim72", R"("kv_dtype": "int8", "dtype": "f16", "head_dim": 72, "mask": {"custom": true})"},
@@ -78,8 +81,12 @@ const Variant variants[] = {
     {when_cheap, "Nvfp4Rope", R"("kv_dtype": "nvfp4", "page_size": 3, "head_dim": 80, "position_encoding": "rope", "mask": {"window": 90})", {.own_v_table = true}},
     {when_cheap, "Nvfp4Dim80", R"("kv_dtype": "nvfp4", "page_size": 3, "head_dim": 80, "v_head_dim": 48, "mask": {"custom": true})"},
     {when_cheap, "E4m3Group24", R"("kv_dtype": "fp8_e4m3", "heads": 24, "kv_heads": 1)"},
+    {when_cheap, "E4m3Dim512", R"("kv_dtype": "fp8_e4m3", "heads": 2, "kv_heads": 1, "head_dim": 512)"},
+    {when_cheap, "E5m2Dim192", R"("kv_dtype": "fp8_e5m2", "head_dim": 144, "v_head_dim": 192, "page_size": 8)", {.own_v_table = true}},
+    {when_cheap, "Int8Dim256", R"("kv_dtype": "int8", "head_dim": 256, "page_size": 0, "mask": {"custom": true})"},
     {when_cheap, "Nvfp4Dim256", R"("kv_dtype": "nvfp4", "head_dim": 256, "page_size": 64)", {.keys = KeyForm::csr}},
     {when_cheap, "AllFp8Window", R"("dtype": "fp8_e4m3", "out_dtype": "f16", "head_dim": 64, "page_size": 0, "sinks": true, "mask": {"window": 128})"},
+    {when_cheap, "AllFp8Dim192", R"("dtype": "fp8_e4m3", "head_dim": 192, "v_head_dim": 112, "page_size": 8, "mask": {"chunk": 100})"},
     {when_cheap, "AllFp8Dim256", R"("dtype": "fp8_e4m3", "head_dim": 256, "page_size": 1, "mask": "none")"},
 
     // MLA.
