@@ -185,18 +185,28 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
   return shape;
 }
 
+/// A softcap doubles the work of the special function units. With 128 columns that takes as long as the products.
+bool bound_by_softcap(const HopperShape& shape) {
+  return shape.spec.softcap && shape.consumer_groups() == 2 && shape.columns() == 128;
+}
+
 /// How many of a step's exponentials are taken before the previous step's weights have left their registers.
-Pick head_start(const HopperShape& shape, const char* kernel, Tuner& tuner) {
-  const int most = shape.keys.value / 2 - 4;
-  const bool pays =
-      shape.consumer_groups() < 3 && built_in_scores(shape.spec) && (shape.loader != Loader::preparing || shape.fp8());
-  const int plain_room = shape.columns() <= 128 && !shape.fp8() ? 24 : 12;
-  const int room = has_alibi(shape.spec) ? plain_room - 12 : plain_room;
-  return tuner.pick(
-      kernel, "HEAD_START",
-      pays && room > 0 ? Pick{std::min(room, most), "exponentials that run under the value product, in spare registers"}
-                       : Pick{0, "the softmax waits for the value product"},
-      0, most, 4);
+Pick preferred_head_start(const HopperShape& shape) {
+  const Pick none{0, "the softmax waits for the value product"};
+  if (shape.consumer_groups() == 3 || !built_in_scores(shape.spec) || bound_by_softcap(shape)) return none;
+  if (shape.loader == Loader::preparing && !shape.fp8()) return none;
+  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec) ? 12 : 0);
+  return room == 0 ? none
+                   : Pick{std::min(room, shape.keys.value / 2 - 4),
+                          "exponentials that run under the value product, in spare registers"};
+}
+
+std::vector<Constant> overlap_choices(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const Pick holds_turn = bound_by_softcap(shape) ? Pick{1, "the groups' tanh must not coincide"}
+                                                  : Pick{0, "the next group starts as soon as it can"};
+  return {choice("HEAD_START",
+                 tuner.pick(kernel, "HEAD_START", preferred_head_start(shape), 0, shape.keys.value / 2 - 4, 4)),
+          flag_choice("HOLDS_TURN", tuner.pick(kernel, "HOLDS_TURN", holds_turn, 0, 1))};
 }
 
 int producer_registers(const HopperShape& shape) {
@@ -258,7 +268,7 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
-  if (!shape.wide) recipe.choices.push_back(choice("HEAD_START", head_start(shape, kernel_name(phase), tuner)));
+  if (!shape.wide) extend(recipe.choices, overlap_choices(shape, kernel_name(phase), tuner));
   recipe.choices.push_back(prefetch_choice(spec, phase, target, 1, tuner));
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8())

@@ -60,9 +60,10 @@ class Consumer {
     take_turn<true>();
     multiply_keys();
     multiply_values();
-    pass_turn();
+    if constexpr (!HOLDS_TURN) pass_turn();
     await_scores<1>();
     apply_masks(scores);
+    if constexpr (HOLDS_TURN) pass_turn();
     const auto pause = [&](int done, const float(&sums)[2]) {
       if (done != HEAD_START) return;
       if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);
