@@ -1,0 +1,135 @@
+#include "plan/hopper_shape.h"
+
+#include "plan/facts.h"
+#include "support/fail.h"
+
+namespace attnjit::detail {
+namespace {
+
+/// FP8 tensor cores pay in prefill, and serve the shapes whose fp32 totals fit in shared memory.
+Operands choose_operands(const Spec& spec, Phase phase) {
+  const bool stored = spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3;
+  const bool fits =
+      spec.head_dim % 16 == 0 && spec.head_dim <= 256 && *spec.v_head_dim % 16 == 0 && *spec.v_head_dim <= 128;
+  if (phase == Phase::prefill && stored && fits && !spec.shared_kv && !rotates_on_read(spec)) {
+    return {DType::fp8_e4m3, DType::fp8_e4m3};
+  }
+  return wide_operands(spec);
+}
+
+Loader choose_loader(const Spec& spec) {
+  if (quantised(*spec.kv_dtype) || rotates_on_read(spec)) return Loader::preparing;
+  return spec.page_size % 8 == 0 ? Loader::tma : Loader::gather;
+}
+
+Pick preferred_rows(const HopperShape& shape) {
+  const Spec& spec = shape.spec;
+  if (shape.wide) return {64, "two groups share the rows, as one cannot hold all of V's columns"};
+  if (shape.decode) return {64, "one consumer group keeps up with memory"};
+  if (spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma && shape.built_in_scores() &&
+      !has_alibi(spec)) {
+    return {192, "small heads are bound by the softmax, which three groups overlap better"};
+  }
+  if (spec.head_dim > 320) return {64, "more rows of Q would leave no room for K"};
+  return {128, "two consumer groups take turns on the tensor cores"};
+}
+
+Pick preferred_keys(const HopperShape& shape) {
+  if (shape.wide) return {64, "the most that fits beside Q"};
+  if (shape.columns() > 192) return {64, "the most that registers allow beside the accumulator"};
+  const bool small = shape.decode || shape.loaders.value == 256;
+  if (shape.columns() > 128) return {small ? 64 : 96, "the most that registers allow beside the accumulator"};
+  return {128, "the most that registers allow beside Q and the accumulator"};
+}
+
+Pick preferred_stages(const HopperShape& shape) {
+  if (shape.widened()) return {2, "staging slots hide the latency"};
+  if (shape.decode && shape.loader != Loader::preparing) {
+    return {std::clamp(ceil_div(96 * kib, shape.stage_bytes()), 2, 6), "96 KiB in flight saturate memory"};
+  }
+  return {3, "a third stage hides the start of each item"};
+}
+
+/// Tiles that land where they are used can only run ahead as far as the ring has room.
+int most_lookahead(const HopperShape& shape) {
+  if (shape.loader != Loader::preparing) return 0;
+  if (shape.widened()) return 8;
+  return shape.spec.shared_kv ? shape.stages.value - 1 : std::min(8, 2 * shape.stages.value - 2);
+}
+
+Pick preferred_lookahead(const HopperShape& shape) {
+  const int wanted = shape.decode ? 8 : shape.fp8() && !shape.tma_fetcher.value ? 3 : 2;
+  return {std::min(wanted, most_lookahead(shape)), "tiles in flight while the producer prepares one"};
+}
+
+void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const Spec& spec = shape.spec;
+  const bool fits = !shape.wide && spec.head_dim <= 128 && shape.columns() <= 128 && shape.rows.value == 128 &&
+                    shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && !has_hooks(spec);
+  shape.queries_in_registers = tuner.pick(
+      kernel, "QUERIES_IN_REGISTERS",
+      fits ? Pick{1, "it saves shared memory bandwidth and frees Q's buffer early"} : Pick{0, "no registers to spare"},
+      0, shape.wide ? 0 : 1);
+  const bool doubled = !shape.wide && !shape.queries_in_registers.value;
+  shape.query_stages = tuner.pick(kernel, "QUERY_STAGES",
+                                  doubled ? Pick{2, "the next item's Q loads early"} : Pick{1, "one is enough"}, 1, 2);
+}
+
+Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const Spec& spec = shape.spec;
+  const bool whole_boxes = spec.page_size % 8 == 0 && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
+  if (bits(*spec.kv_dtype) != 8 || !whole_boxes || rotates_on_read(spec)) {
+    return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};
+  }
+  const int widest = std::max(spec.head_dim, *spec.v_head_dim);
+  if (!spec.shared_kv && widest > 256) return {0, "boxes would not fit shared memory"};
+  return tuner.pick(kernel, "TMA_FETCHER", {1, "a gather's instructions would slow the softmax"}, 0, 1);
+}
+
+/// Gives up what matters least until the shape fits.
+bool shrink_to_fit(HopperShape& shape, int limit) {
+  const auto shrink = [&](Pick& pick, int least) {
+    while (shape.shared_bytes() > limit && !pick.forced && pick.value > least) {
+      pick = {pick.value - 1, "the most that shared memory allows"};
+      if (!shape.lookahead.forced) shape.lookahead.value = std::min(shape.lookahead.value, most_lookahead(shape));
+    }
+  };
+  shrink(shape.stages, 2);
+  shrink(shape.query_stages, 1);
+  if (shape.slot_bytes() > 0) shrink(shape.lookahead, 2);
+  return shape.shared_bytes() <= limit;
+}
+
+}  // namespace
+
+HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
+  const char* kernel = kernel_name(phase);
+  HopperShape shape{spec, choose_operands(spec, phase), phase == Phase::decode,
+                    spec.shared_kv || *spec.v_head_dim > 256, choose_loader(spec)};
+  shape.rows = tuner.pick(kernel, "ROWS", preferred_rows(shape), 64, shape.wide || shape.decode ? 64 : 192, 64);
+  const bool busy = shape.loader == Loader::preparing && shape.consumer_groups() == 1 && !shape.fp8();
+  shape.loaders = tuner.pick(kernel, "LOADERS",
+                             busy ? Pick{256, "preparing tiles is most of the work"} : Pick{128, "one producer group"},
+                             128, busy ? 256 : 128, 128);
+  shape.tma_fetcher = choose_fetcher(shape, kernel, tuner);
+
+  const int key_step = shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
+  const int most_keys = shape.loader == Loader::tma && spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
+  shape.keys = tuner.pick(kernel, "KEYS", preferred_keys(shape), key_step, most_keys, key_step);
+  while (true) {
+    choose_query_path(shape, kernel, tuner);
+    shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape), shape.widened() ? 1 : 2, 6);
+    shape.lookahead = tuner.pick(kernel, "LOOKAHEAD", preferred_lookahead(shape), std::min(1, most_lookahead(shape)),
+                                 most_lookahead(shape));
+    if (shrink_to_fit(shape, target.shared_bytes_per_block) && shape.lookahead.value <= most_lookahead(shape)) break;
+    if (shape.keys.forced || (shape.keys.value == key_step && shape.loaders.value == 128)) {
+      refuse("this tuning of {} needs {} bytes of shared memory; {} has {}", kernel, shape.shared_bytes(),
+             name(target.arch), target.shared_bytes_per_block);
+    }
+    if (shape.keys.value == key_step) fail(ErrorCode::unsupported, "no tile of {} fits shared memory", kernel);
+    shape.keys = {shape.keys.value - key_step, "the most that shared memory allows"};
+  }
+  return shape;
+}
+
+}  // namespace attnjit::detail

@@ -1,0 +1,64 @@
+// The tiles, loader and buffers of a wgmma kernel, and the shared memory that they take.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "plan/family.h"
+#include "spec/traits.h"
+#include "support/arithmetic.h"
+
+namespace attnjit::detail {
+
+enum class Loader { tma, gather, preparing };
+
+struct HopperShape {
+  static constexpr int bookkeeping_bytes = 1536;  // the mailbox and the barriers
+
+  const Spec& spec;
+  Operands operands;
+  bool decode = false;
+  bool wide = false;
+  Loader loader = Loader::tma;
+  Pick rows{}, keys{}, stages{}, loaders{}, tma_fetcher{}, lookahead{}, query_stages{}, queries_in_registers{};
+
+  bool fp8() const { return operands.scores == DType::fp8_e4m3; }
+  bool widened() const { return *spec.kv_dtype != operands.scores; }
+  /// Whether the consumers' registers are free of hooks and mask bits.
+  bool built_in_scores() const { return !has_hooks(spec) && spec.mask.custom == CustomMask::none; }
+  int consumer_groups() const { return wide ? 2 : rows.value / 64; }
+  int threads() const { return loaders.value + 128 * consumer_groups(); }
+  int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }
+  int all_columns() const { return wide ? 2 * columns() : columns(); }
+  int box_keys() const {
+    if (tma_fetcher.value) return std::gcd(spec.page_size, keys.value * 32 / loaders.value);  // a warp's part
+    return loader == Loader::tma ? std::gcd(spec.page_size, keys.value) : 0;
+  }
+  int team_slot() const {
+    const int team_keys = keys.value * 8 / loaders.value;
+    if (!fp8() && !tma_fetcher.value) return team_slot_bytes(spec, team_keys);
+    return tile_bytes(team_keys, fp8() ? columns() : std::max(spec.head_dim, *spec.v_head_dim), *spec.kv_dtype);
+  }
+  int slot_bytes() const { return team_slot() * loaders.value / 8; }
+
+  int query_bytes() const { return tile_bytes(rows.value, spec.head_dim, operands.scores); }
+  int key_tile_bytes() const {
+    return tile_bytes(keys.value, std::max(spec.head_dim, spec.shared_kv ? all_columns() : 0), operands.scores);
+  }
+  int value_tile_bytes() const { return spec.shared_kv ? 0 : tile_bytes(keys.value, all_columns(), operands.values); }
+  int stage_bytes() const { return key_tile_bytes() + value_tile_bytes(); }
+  int scratch_bytes() const {
+    const int exchange = wide ? 128 * (keys.value + 8) : 0;
+    const int carry = fp8() ? rows.value * columns() * 4 : 0;
+    const int barriers = tma_fetcher.value ? 16 * loaders.value / 32 : 0;
+    return std::max(16, lookahead.value * (slot_bytes() + barriers) + exchange + carry);
+  }
+  int shared_bytes() const {
+    return query_stages.value * query_bytes() + stages.value * stage_bytes() + scratch_bytes() + bookkeeping_bytes;
+  }
+};
+
+/// Registers bound the key tile, and shared memory then bounds the stages.
+HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
+
+}  // namespace attnjit::detail
