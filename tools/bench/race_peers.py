@@ -115,7 +115,7 @@ def flash3(x: Inputs) -> Call | None:
     return functools.partial(fa3.flash_attn_with_kvcache, x.q, x.k_pages, x.v_pages, **options)
 
 
-def flash_infer(x: Inputs) -> Call | None:
+def flash_infer(x: Inputs, backend: str = "auto") -> Call | None:
     import flashinfer
 
     if not x.page_size or _changes_logits(x):
@@ -125,12 +125,17 @@ def flash_infer(x: Inputs) -> Call | None:
     layout = (x.offsets(x.page_counts), x.page_indices, last_page_len, x.heads, x.kv_heads, x.dim, x.page_size)
     options = {"window_left": (x.window or 0) - 1, "logits_soft_cap": x.softcap, "q_data_type": torch.bfloat16}
     if max(x.q_lens) == 1:
-        wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace, "NHD", use_tensor_cores=True)
+        wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace, "NHD", use_tensor_cores=True, backend=backend)
         wrapper.plan(*layout, **options)
     else:
-        wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(workspace, "NHD")
+        wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(workspace, "NHD", backend=backend)
         wrapper.plan(x.q_indptr, *layout, causal=x.causal, **options)
     return functools.partial(wrapper.run, x.q, (x.k_pages, x.v_pages))
+
+
+def flash_infer_mma(x: Inputs) -> Call | None:
+    """For several queries, the mma.sync kernels that FlashInfer decodes with, in place of its Hopper ones."""
+    return flash_infer(x, "fa2") if max(x.q_lens) > 1 else None
 
 
 def installed() -> dict[str, Peer]:
@@ -138,5 +143,5 @@ def installed() -> dict[str, Peer]:
     if importlib.util.find_spec("flash_attn_interface"):
         peers["flash3"] = flash3
     if importlib.util.find_spec("flashinfer"):
-        peers["flashinfer"] = flash_infer
+        peers.update({"flashinfer": flash_infer, "flashinfer-mma": flash_infer_mma})
     return peers
