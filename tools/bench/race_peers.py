@@ -125,7 +125,7 @@ def flash_infer(x: Inputs, backend: str = "auto") -> Call | None:
     layout = (x.offsets(x.page_counts), x.page_indices, last_page_len, x.heads, x.kv_heads, x.dim, x.page_size)
     options = {"window_left": (x.window or 0) - 1, "logits_soft_cap": x.softcap, "q_data_type": torch.bfloat16}
     if max(x.q_lens) == 1:
-        wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace, "NHD", use_tensor_cores=True, backend=backend)
+        wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace, "NHD", use_tensor_cores=True)
         wrapper.plan(*layout, **options)
     else:
         wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(workspace, "NHD", backend=backend)
