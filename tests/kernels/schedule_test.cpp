@@ -1,4 +1,4 @@
-// How finely the scheduler splits keys for an H100's 132 multiprocessors. Each expected choice is the fastest there.
+// How finely the scheduler splits keys for an H100's 132 multiprocessors. Each choice was the fastest one timed there.
 
 #include "emulator/emulator.h"
 #include "kernels/check.h"
@@ -18,15 +18,10 @@ int prefill_items(const Requests& requests) {
   const Dispatch attention =
       planner.load(planner.plan({.heads = 32, .kv_heads = kv_heads, .head_dim = 128, .page_size = 16}));
 
-  const Problem problem = generate(attention.spec(), requests, {.fill = false});
-  reference::DeviceMemory memory(options.device);
-  Batch batch = problem.batch;
-  AttentionArgs none;
-  reference::for_each_tensor(batch, none, [&](const std::string&, Tensor& tensor) {
-    if (tensor) tensor = memory.upload(problem.memory, tensor);
-  });
-  const std::size_t bytes = attention.workspace_bytes(problem.capacity);
-  const Schedule step = attention.schedule(batch, problem.capacity, {memory.allocate(bytes), bytes});
+  Problem problem = generate(attention.spec(), requests, {.fill = false});
+  problem.args = {};  // The scheduler reads only the batch, and the cache is large.
+  DeviceProblem placed(options.device, problem);
+  const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
 
   detail::WorkHeader header{};
   options.device->download(&header, step.workspace().data, sizeof header, nullptr);
