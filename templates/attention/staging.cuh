@@ -50,8 +50,6 @@ struct StagedRows {
   }
 };
 
-constexpr int SLOT_BYTES = TEAMS * TEAM_SLOT_BYTES;
-
 DEVICE void gather_staged(const AttentionParams& p, const TileSource& source, bool is_keys, u32 slot) {
   if (is_keys) {
     StagedRows<HEAD_DIM>(slot).fetch(source, p.k, p.k_block_scales);
