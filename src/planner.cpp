@@ -11,17 +11,29 @@
 #include "jit/stopwatch.h"
 #include "jit/target.h"
 #include "plan/make_plan.h"
+#include "plan/target.h"
 #include "runtime/cuda_device.h"
 #include "runtime/driver.h"
 #include "runtime/program.h"
+#include "spec/used_keys.h"
+#include "support/digest.h"
 #include "support/fail.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace attnjit {
 
 using namespace detail;
 
 namespace {
+
+std::optional<bool> switch_in(const char* variable) {
+  const std::string value = lower_case(trim(environment(variable)));
+  if (value.empty()) return std::nullopt;
+  if (value == "0" || value == "false" || value == "off") return false;
+  if (value == "1" || value == "true" || value == "on") return true;
+  refuse("{} is {}; accepted: 0 or 1", variable, quote(value));
+}
 
 PlannerOptions checked(PlannerOptions options) {
   if (options.compile_threads < 0)
@@ -31,22 +43,29 @@ PlannerOptions checked(PlannerOptions options) {
   if (!options.source_dir.empty() && !std::filesystem::is_directory(options.source_dir, ignored)) {
     refuse("the source folder {} does not exist; `attnjit emit SPEC -o FOLDER` makes one", options.source_dir.string());
   }
+  if (!options.dependent_launch) options.dependent_launch = switch_in("ATTNJIT_DEPENDENT_LAUNCH").value_or(true);
   return options;
 }
+
+bool computes(const BundleItem& item, const Plan& plan) {
+  const std::string_view operation = name(plan.operation());
+  return item.operation == plan.operation() && used_keys(item.spec, operation) == used_keys(plan.spec(), operation);
+}
+
+int capability_of(Arch arch) { return target_of(arch).capability; }
 
 /// Whether bundled kernels can stand for the plan. Those for an older model of the same generation can.
 bool serves(const BundleEntry& entry, const Plan& plan, const DeviceInfo& gpu) {
   const auto fits = [&](const BundledKernel& kernel) {
     return kernel.record.shared_bytes <= gpu.shared_bytes_per_block;
   };
-  return entry.item.operation == plan.operation() && entry.item.spec == plan.spec() && entry.item.arch <= plan.arch() &&
-         cubin_runs_on(entry.item.arch, gpu) && std::ranges::all_of(entry.kernels, fits);
+  return capability_of(entry.item.arch) <= capability_of(plan.arch()) && cubin_runs_on(entry.item.arch, gpu) &&
+         std::ranges::all_of(entry.kernels, fits) && computes(entry.item, plan);
 }
 
 bool holds(const Bundle& bundle, const Plan& plan) {
-  return std::ranges::any_of(bundle.data().entries, [&](const BundleEntry& entry) {
-    return entry.item.operation == plan.operation() && entry.item.spec == plan.spec();
-  });
+  return std::ranges::any_of(bundle.data().entries,
+                             [&](const BundleEntry& entry) { return computes(entry.item, plan); });
 }
 
 }  // namespace
@@ -56,10 +75,15 @@ struct Planner::State {
       : options(checked(std::move(given))),
         builder(DiskCache(options.cache_dir, options.cache_bytes), options.log, options.compile_threads) {}
 
-  Arch default_arch() const {
-    if (options.arch) return *options.arch;
-    return (options.device ? arch_for(options.device->info().compute_capability) : current_arch())
-        .value_or(Arch::sm_90a);
+  std::optional<Arch> known_arch() const {
+    if (options.arch) return options.arch;
+    return options.device ? arch_for(options.device->info()) : current_arch();
+  }
+
+  /// The plan, or if its target was a wrong guess, one for this GPU.
+  Plan for_gpu(const Plan& plan, const DeviceInfo& gpu) const {
+    const Arch best = options.arch.value_or(arch_for(gpu).value_or(plan.arch()));
+    return plan.data().arch_is_a_guess && best != plan.arch() ? make_plan(plan.spec(), plan.operation(), best) : plan;
   }
 
   /// One job for each kernel, still without its compiler. `edited` tells whether a file replaces any source.
@@ -74,7 +98,16 @@ struct Planner::State {
   }
 
   std::vector<Built> build(std::span<const Job> jobs) const {
-    if (options.compile) return builder.build(jobs);
+    std::vector<Built> results = options.compile ? builder.build(jobs) : find_cached(jobs);
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      if (const std::string why = slowdown_in(results[i].binary.log); !why.empty()) {
+        builder.report(warning(jobs[i].name, formatted("it is right but slow: {}", why)));
+      }
+    }
+    return results;
+  }
+
+  std::vector<Built> find_cached(std::span<const Job> jobs) const {
     std::vector<Built> results;
     for (const Job& job : jobs) {
       std::optional<Binary> binary = builder.cached(job);
@@ -112,8 +145,7 @@ struct Planner::State {
   }
 
   std::string how_to_bundle(const Plan& plan, const DeviceInfo& gpu) const {
-    const Arch arch =
-        cubin_runs_on(plan.arch(), gpu) ? plan.arch() : arch_for(gpu.compute_capability).value_or(plan.arch());
+    const Arch arch = cubin_runs_on(plan.arch(), gpu) ? plan.arch() : arch_for(gpu).value_or(plan.arch());
     for (const Bundle& bundle : options.bundles) {
       if (bundle.current() || !holds(bundle, plan)) continue;
       return formatted(
@@ -135,7 +167,8 @@ struct Planner::State {
                                formatted("{} is passed over: it has another kernel ABI", bundle.data().origin)));
       }
       for (const BundleEntry& entry : bundle.data().entries) {
-        if (bundle.current() && serves(entry, plan, gpu) && (best == nullptr || entry.item.arch > best->item.arch))
+        if (bundle.current() && serves(entry, plan, gpu) &&
+            (best == nullptr || capability_of(entry.item.arch) > capability_of(best->item.arch)))
           best = &entry;
       }
     }
@@ -145,6 +178,7 @@ struct Planner::State {
   void add(Program& program, const LaunchRecord& record, const std::string& code) const {
     const Stopwatch watch;
     program.kernels.push_back({record, program.device->load(record, code)});
+    program.identity = digest(program.identity + digest(code));
     builder.report(watch.event(EventKind::loaded, record.name, "loaded"));
   }
 
@@ -157,26 +191,33 @@ std::string_view version() { return ATTNJIT_VERSION; }
 Planner::Planner(PlannerOptions options) : state_(std::make_shared<State>(std::move(options))) {}
 
 Plan Planner::plan(const Spec& spec, Operation operation) const {
-  return plan(spec, operation, state_->default_arch());
+  if (const std::optional<Arch> arch = state_->known_arch()) return plan(spec, operation, *arch);
+  auto guess = std::make_shared<PlanData>(plan(spec, operation, Arch::sm_90a).data());
+  guess->arch_is_a_guess = true;
+  return Plan(std::move(guess));
 }
 
 Plan Planner::plan(const Spec& spec, Operation operation, Arch arch) const { return make_plan(spec, operation, arch); }
 
-Dispatch Planner::load(const Plan& plan) const {
+Dispatch Planner::load(const Plan& given) const {
   auto program = std::make_shared<Program>();
-  program->spec = plan.spec();
-  program->operation = plan.operation();
-  program->arch = plan.arch();
   program->device = state_->options.device ? state_->options.device : open_cuda_device();
   const Device& device = *program->device;
+  const Plan plan = state_->for_gpu(given, device.info());
   check_runs_on(plan, device.info());
+  program->spec = plan.spec();
+  program->operation = plan.operation();
+  program->used_spec = used_keys(plan.spec(), name(plan.operation()));
+  program->dependent_launch = *state_->options.dependent_launch && target_of(plan.arch()).dependent_launch();
+  program->identity =
+      formatted("{} {} {}", plan.spec().to_json(), device.info().ordinal.value_or(-1), program->dependent_launch);
 
   const Stopwatch watch;
   bool edited = false;
   std::vector<Job> jobs = state_->jobs_for(plan, &edited);
   const bool takes_cubins = device.compiler() == nullptr;
   if (const BundleEntry* entry = takes_cubins && !edited ? state_->find_bundled(plan, device.info()) : nullptr) {
-    program->arch = entry->item.arch;
+    program->dependent_launch &= target_of(entry->item.arch).dependent_launch();
     for (const BundledKernel& kernel : entry->kernels) {
       state_->builder.report(watch.event(EventKind::bundle_hit, kernel.record.name, "found in a bundle"));
     }

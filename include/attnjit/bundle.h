@@ -35,7 +35,7 @@ class ATTNJIT_API Bundle {
   static Bundle from_bytes(std::span<const std::byte> bytes);
 
   std::span<const std::byte> bytes() const;
-  /// Writes the whole file or nothing.
+  /// Writes the whole file or nothing. A symbolic link stays, and its target is written.
   void save(const std::filesystem::path& path) const;
 
   std::vector<BundleItem> items() const;

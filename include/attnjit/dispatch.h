@@ -38,8 +38,9 @@ class Schedule {
   Workspace workspace_;
 };
 
-/// Loaded kernels, which belong to the CUDA context that was current at `Planner::load`. Calls only check their
-/// arguments and launch: they can be captured in a CUDA graph, and made from any thread. Cheap to copy.
+/// Loaded kernels, which belong to the GPU that was current at `Planner::load`. Calls only check their arguments and
+/// launch: they can be captured in a CUDA graph, and made from any thread. They use the current context if it is on
+/// that GPU, and otherwise the one of `load`. Cheap to copy.
 class ATTNJIT_API Dispatch {
  public:
   explicit Dispatch(std::shared_ptr<const detail::Program> program) : program_(std::move(program)) {}
@@ -72,6 +73,8 @@ class ATTNJIT_API Dispatch {
   void mla_gather(const Batch& batch, const MlaGatherArgs& args, Stream stream = nullptr) const;
   /// The batch says where the keys go. It needs no queries.
   void mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream stream = nullptr) const;
+
+  const detail::Program& data() const { return *program_; }
 
  private:
   std::shared_ptr<const detail::Program> program_;

@@ -10,8 +10,9 @@
 
 namespace attnjit {
 
-/// A compilation target. `sm_90a` gets the Hopper kernels, and the others the portable ones.
-enum class Arch { sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120 };
+/// A compilation target. `sm_90a` gets the Hopper kernels, and the others the portable ones. `sm_87` and `sm_110` are
+/// Jetson Orin and Thor.
+enum class Arch { sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120, sm_87, sm_110 };
 
 enum class Operation {
   attention,

@@ -27,7 +27,8 @@ class Device;
 ATTNJIT_API std::string_view version();
 
 struct PlannerOptions {
-  /// Default: the GPU of the current CUDA context if this process has one, else sm_90a.
+  /// Default: the GPU of the current CUDA context if this process has one. Otherwise plans are for sm_90a, and `load`
+  /// plans again if it then finds another GPU.
   std::optional<Arch> arch{};
   /// Default: `ATTNJIT_CACHE_DIR`, else `attnjit` in the XDG cache folder. An empty path turns the cache off.
   std::optional<std::filesystem::path> cache_dir{};
@@ -48,6 +49,9 @@ struct PlannerOptions {
   std::function<void(const Event&)> log{};
   /// Runs kernels somewhere other than the current CUDA context, such as in the emulator.
   std::shared_ptr<detail::Device> device{};
+  /// If false, no kernel starts before the previous one has ended, which helps to rule out a race. The kernels stay the
+  /// same. Default: `ATTNJIT_DEPENDENT_LAUNCH`, else true.
+  std::optional<bool> dependent_launch{};
 };
 
 /// A kernel after compiling. The figures are for each thread.

@@ -1,8 +1,5 @@
 #include "jit/archive.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <limits>
 
 #include "support/fail.h"
@@ -10,11 +7,6 @@
 namespace attnjit::detail {
 
 constexpr std::size_t digest_bytes = 32;
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return formatted("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 ArchiveWriter& ArchiveWriter::number(std::size_t value) {
   if (value > std::numeric_limits<std::uint32_t>::max()) refuse("{} does not fit in an archive's 32 bits", value);

@@ -5,10 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace attnjit::detail {
+#include "support/digest.h"
 
-/// The XXH3 128-bit hash, as 32 hexadecimal digits.
-std::string digest(std::string_view bytes);
+namespace attnjit::detail {
 
 class ArchiveWriter {
  public:

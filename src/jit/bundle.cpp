@@ -17,7 +17,7 @@ Bundle Bundle::from_bytes(std::span<const std::byte> bytes) {
 
 std::span<const std::byte> Bundle::bytes() const { return std::as_bytes(std::span(data_->bytes)); }
 
-void Bundle::save(const std::filesystem::path& path) const { detail::write_file(path, data_->bytes); }
+void Bundle::save(const std::filesystem::path& path) const { detail::write_output(path, data_->bytes); }
 
 std::vector<BundleItem> Bundle::items() const {
   std::vector<BundleItem> items;

@@ -15,8 +15,8 @@ constexpr int newest_format = 1;
 
 /// The binding stops compiling when LaunchRecord gains a field. Add it here, and raise `kernel_abi`.
 std::vector<int*> numbers_of(LaunchRecord& record) {
-  auto& [name, threads, shared_bytes, blocks_per_sm, tile_rows, request_rows, box_rows] = record;
-  return {&threads, &shared_bytes, &blocks_per_sm, &tile_rows, &request_rows, &box_rows};
+  auto& [name, threads, shared_bytes, blocks_per_sm, tile_rows, tile_keys, request_rows, box_rows] = record;
+  return {&threads, &shared_bytes, &blocks_per_sm, &tile_rows, &tile_keys, &request_rows, &box_rows};
 }
 
 std::string encode_numbers(LaunchRecord record) {

@@ -117,6 +117,18 @@ std::vector<std::string> warnings_in(std::string_view log) {
   return warnings;
 }
 
+std::string slowdown_in(std::string_view log) {
+  constexpr int harmless_bytes = 128;  // A few registers, which are seldom those of the main loop.
+  std::vector<std::string> causes;
+  if (const int bytes = resources_in(log).value_or(Resources{}).spill_bytes; bytes > harmless_bytes) {
+    causes.push_back(formatted("{} bytes of each thread spill", bytes));
+  }
+  if (const std::size_t at = log.find("(C751"); at != npos && log.find("serialized", at) != npos) {
+    causes.push_back(formatted("ptxas serialised its wgmma instructions {}", log.substr(at, 7)));
+  }
+  return formatted("{}", fmt::join(causes, ", and "));
+}
+
 Error explain_failure(const Error& failure, std::string_view name, std::string_view source) {
   const Lines lines = split(source, '\n');
   const std::vector<Diagnostic> errors = errors_in(failure.what(), name, lines);

@@ -20,9 +20,9 @@ std::optional<std::string> edited_source(const std::filesystem::path& folder, co
   const std::string_view generated = kernel.source;
   const std::string_view opening = trim(generated.substr(0, generated.find(formatted("\n{}", section_prefix))));
   if (text.find(opening) == std::string::npos) {
-    reporter.report(
-        warning(kernel.name,
-                formatted("{} is not used: its opening comment is not that of this spec and target", path.string())));
+    reporter.report(warning(
+        kernel.name,
+        formatted("{} is not used: its opening comment is not that of this spec, target and version", path.string())));
     return std::nullopt;
   }
   reporter.report(warning(kernel.name, formatted("{} replaces the generated source", path.string())));

@@ -10,8 +10,8 @@
 #include <memory>
 #include <mutex>
 
-#include "jit/archive.h"
 #include "jit/fork.h"
+#include "support/digest.h"
 #include "support/fail.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -157,6 +157,11 @@ Binary Nvrtc::translate(const std::string& name, const std::string& source, Outp
   const std::unique_ptr<Library::Program, decltype(nvrtc.destroy)> owner(&program, nvrtc.destroy);
   const int result = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
   std::string log = without_terminator(fetch(program, nvrtc.log_size, nvrtc.log));
+  if (result != 0 && nvrtc.version == std::pair{12, 0} && target_ == "sm_89" && log.find("x2' requires") != log.npos) {
+    fail(ErrorCode::no_compiler,
+         "NVRTC 12.0 ({}) lacks the FP8 conversions of sm_89; name 12.1 or later in ATTNJIT_NVRTC, or plan for sm_86",
+         library_.string());
+  }
   if (result != 0) {
     fail(ErrorCode::compile_failed, "NVRTC {}.{} cannot compile {}.cu for {} ({}):\n{}", major, minor, name, target_,
          nvrtc.describe(result), trim(log));

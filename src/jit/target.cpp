@@ -1,45 +1,47 @@
 #include "jit/target.h"
 
-#include "runtime/cuda_device.h"
+#include <algorithm>
+
+#include "plan/target.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
 namespace {
 
-struct Needs {
-  int capability;    // Of the GPUs that the target is named after.
-  int instructions;  // The oldest GPUs that have all the instructions of its kernels.
-};
+/// From 12.1 on, integrated GPUs take the cubins of desktop ones.
+bool is_tegra(const DeviceInfo& gpu) {
+  const auto names_it = [&](const Target& target) {
+    return target.tegra && target.capability == gpu.compute_capability;
+  };
+  return (gpu.integrated && gpu.compute_capability < 120) || std::ranges::any_of(targets(), names_it);
+}
 
-Needs needs_of(Arch arch) {
-  switch (arch) {
-    case Arch::sm_80:
-      return {80, 80};
-    case Arch::sm_86:
-      return {86, 80};
-    case Arch::sm_89:
-      return {89, 89};  // Conversions to and from fp8.
-    case Arch::sm_90a:
-      return {90, 90};
-    case Arch::sm_100:
-      return {100, 90};  // Dependent launches.
-    case Arch::sm_120:
-      return {120, 90};
-  }
-  refuse("{} is not an Arch", static_cast<int>(arch));
+bool has_instructions(const Target& target, int capability) {
+  if (target.arch == Arch::sm_90a) return capability == 90;
+  return capability >= (target.dependent_launch() ? 90 : target.fp8_conversions() ? 89 : 80);
 }
 
 std::string advice(const DeviceInfo& gpu) {
-  const std::optional<Arch> best = arch_for(gpu.compute_capability);
-  if (!best && gpu.compute_capability < 80) return "attnjit needs compute capability 8.0 or later";
-  return formatted("plan for {} instead", name(best.value_or(Arch::sm_120)));
+  const std::optional<Arch> best = arch_for(gpu);
+  return best ? formatted("plan for {} instead", name(*best)) : "attnjit needs compute capability 8.0 or later";
 }
 
 }  // namespace
 
+std::optional<Arch> arch_for(const DeviceInfo& gpu) {
+  std::optional<Arch> best;
+  for (const Target& target : targets()) {
+    const bool only_its_own = target.tegra || target.arch == Arch::sm_90a;
+    if (only_its_own ? target.capability == gpu.compute_capability : target.capability <= gpu.compute_capability) {
+      best = target.arch;
+    }
+  }
+  return best;
+}
+
 void check_runs_on(const Plan& plan, const DeviceInfo& gpu) {
   const int capability = gpu.compute_capability;
-  if (plan.arch() == Arch::sm_90a ? capability != 90 : capability < needs_of(plan.arch()).instructions) {
+  if (!has_instructions(target_of(plan.arch()), capability)) {
     fail(ErrorCode::unsupported, "the plan is for {}, and {} (compute capability {}.{}) lacks its instructions; {}",
          name(plan.arch()), gpu.name, capability / 10, capability % 10, advice(gpu));
   }
@@ -50,14 +52,14 @@ void check_runs_on(const Plan& plan, const DeviceInfo& gpu) {
   }
 }
 
-std::string compile_target(Arch arch, const DeviceInfo& gpu) {
-  return arch == Arch::sm_90a ? "sm_90a" : formatted("sm_{}", gpu.compute_capability);
+bool cubin_runs_on(Arch arch, const DeviceInfo& gpu) {
+  const Target& target = target_of(arch);
+  if (arch == Arch::sm_90a || target.tegra || is_tegra(gpu)) return gpu.compute_capability == target.capability;
+  return gpu.compute_capability / 10 == target.capability / 10 && gpu.compute_capability >= target.capability;
 }
 
-bool cubin_runs_on(Arch arch, const DeviceInfo& gpu) {
-  const int built_for = needs_of(arch).capability;
-  if (arch == Arch::sm_90a) return gpu.compute_capability == built_for;
-  return gpu.compute_capability / 10 == built_for / 10 && gpu.compute_capability >= built_for;
+std::string compile_target(Arch arch, const DeviceInfo& gpu) {
+  return cubin_runs_on(arch, gpu) ? std::string(name(arch)) : formatted("sm_{}", gpu.compute_capability);
 }
 
 }  // namespace attnjit::detail

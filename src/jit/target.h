@@ -1,6 +1,7 @@
 // Which plans and cubins a GPU can run.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "attnjit/plan.h"
@@ -8,13 +9,16 @@
 
 namespace attnjit::detail {
 
+/// The best target for the GPU, or nothing if it is too old.
+std::optional<Arch> arch_for(const DeviceInfo& gpu);
+
 /// Throws `unsupported` unless the GPU has the plan's instructions and enough shared memory.
 void check_runs_on(const Plan& plan, const DeviceInfo& gpu);
 
-/// What to compile a plan for so that it runs on this GPU. A portable plan is compiled for the GPU's own model.
-std::string compile_target(Arch arch, const DeviceInfo& gpu);
-
 /// Whether a cubin that was compiled for `arch` itself runs on this GPU.
 bool cubin_runs_on(Arch arch, const DeviceInfo& gpu);
+
+/// What to compile a plan for so that it runs on this GPU: its own target if that will do, else the GPU's model.
+std::string compile_target(Arch arch, const DeviceInfo& gpu);
 
 }  // namespace attnjit::detail

@@ -14,14 +14,13 @@ namespace {
 
 /// What the scheduler needs to compare ways of splitting and ordering the work. The rates are an H100's; only their
 /// ratios matter.
-std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode,
-                                 Tuner& tuner) {
+std::vector<Constant> cost_model(const Spec& spec, const Recipe& prefill, const Recipe& decode, Tuner& tuner) {
   constexpr double flops_per_sm = 5.5e12;
   constexpr double bytes_per_sm = 58e9;          // what one multiprocessor can read when the others leave memory alone
   constexpr double partial_bytes_per_sm = 17e9;  // all of them write at once, and `combine` then reads
-  const double decode_bytes = decode.tile_keys * key_bytes(spec);
+  const double decode_bytes = decode.launch.tile_keys * key_bytes(spec);
   const double prefill_step_time =
-      2.0 * prefill.recipe.launch.tile_rows * prefill.tile_keys * (spec.head_dim + *spec.v_head_dim) / flops_per_sm;
+      2.0 * prefill.launch.tile_rows * prefill.launch.tile_keys * (spec.head_dim + *spec.v_head_dim) / flops_per_sm;
   const double partial_row_time = 2.0 * sizeof(float) * *spec.v_head_dim / partial_bytes_per_sm;
   const auto percent = [&](const char* name, int usual) {
     return tuner.pick("schedule", name, {usual}, 0, 1000).value / 100.0;
@@ -29,7 +28,7 @@ std::vector<Constant> cost_model(const Spec& spec, const AttentionKernel& prefil
   const int section_mib = tuner.pick("schedule", "SECTION_MIB", {16}, 1, 1024).value;
   const auto steps = [](double bytes, double step_bytes) { return std::max(1L, std::lround(bytes / step_bytes)); };
   return {
-      Constant::integer("SECTION_STEPS", steps(section_mib * kib * kib, prefill.tile_keys * key_bytes(spec)),
+      Constant::integer("SECTION_STEPS", steps(section_mib * kib * kib, prefill.launch.tile_keys * key_bytes(spec)),
                         "key tiles that stay in the L2 cache together"),
       Constant::integer("PREFILL_LEAST_STEPS", 2, "a shorter piece costs more than it saves"),
       Constant::integer("DECODE_LEAST_STEPS", steps(128 * kib, decode_bytes), "a piece reads at least 128 KiB"),
@@ -56,16 +55,16 @@ Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string pu
   return recipe;
 }
 
-Recipe schedule_recipe(const Spec& spec, const AttentionKernel& prefill, const AttentionKernel& decode, Tuner& tuner) {
+Recipe schedule_recipe(const Spec& spec, const Recipe& prefill, const Recipe& decode, Tuner& tuner) {
   Recipe recipe = small_kernel(spec, {.name = "schedule", .threads = 512, .shared_bytes = 28 * 1024},
                                "turns a batch's lengths into balanced work lists", "schedule/schedule.cu");
   extend(recipe.facts, score_facts(spec));
   extend(recipe.facts, {
-                           Constant::integer("PREFILL_ROWS", prefill.recipe.launch.tile_rows),
-                           Constant::integer("PREFILL_KEYS", prefill.tile_keys),
-                           Constant::integer("DECODE_ROWS", decode.recipe.launch.tile_rows),
-                           Constant::integer("DECODE_KEYS", decode.tile_keys),
-                           Constant::integer("DECODE_REQUEST_ROWS", decode.recipe.launch.request_rows),
+                           Constant::integer("PREFILL_ROWS", prefill.launch.tile_rows),
+                           Constant::integer("PREFILL_KEYS", prefill.launch.tile_keys),
+                           Constant::integer("DECODE_ROWS", decode.launch.tile_rows),
+                           Constant::integer("DECODE_KEYS", decode.launch.tile_keys),
+                           Constant::integer("DECODE_REQUEST_ROWS", decode.launch.request_rows),
                            Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
                            Constant::integer("MAX_KV_LEN", limits::kv_len),
                        });
@@ -95,13 +94,13 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
          "dtype is f32, which only cache writes take; attention accepts f16, bf16 and fp8_e4m3");
   }
   const auto plan = target.arch == Arch::sm_90a ? plan_hopper : plan_portable;
-  AttentionKernel prefill = plan(spec, Phase::prefill, target, tuner);
-  AttentionKernel decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
-                                                               : plan(spec, Phase::decode, target, tuner);
+  Recipe prefill = plan(spec, Phase::prefill, target, tuner);
+  Recipe decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
+                                                      : plan(spec, Phase::decode, target, tuner);
   // Three blocks leave each thread the registers for a batch of loads.
   const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 64, .blocks_per_sm = 3},
                                       "joins split results and clears padding rows", "schedule/combine.cu");
-  return {schedule_recipe(spec, prefill, decode, tuner), prefill.recipe, decode.recipe, combine};
+  return {schedule_recipe(spec, prefill, decode, tuner), prefill, decode, combine};
 }
 
 }  // namespace attnjit::detail

@@ -35,7 +35,7 @@ double key_bytes(const Spec& spec) {
 
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner) {
   if (phase == Phase::prefill) return Constant::integer("PREFETCH_KEYS", 0, "prefill is not bound by memory");
-  if (!target.dependent_launch) return Constant::integer("PREFETCH_KEYS", 0, "this target starts no kernel early");
+  if (!target.dependent_launch()) return Constant::integer("PREFETCH_KEYS", 0, "this target starts no kernel early");
   const int bytes = 64 * kib / blocks_per_sm;
   const Pick keys{std::min(512, static_cast<int>(bytes / key_bytes(spec))), "what arrives while a kernel ends"};
   return choice("PREFETCH_KEYS", tuner.pick(kernel_name(phase), "PREFETCH_KEYS", keys, 0, 1024));

@@ -17,17 +17,11 @@ constexpr int mailbox_bytes = 176;  ///< Of a `Mailbox` with two items.
 
 inline const char* kernel_name(Phase phase) { return phase == Phase::decode ? "decode" : "prefill"; }
 
-/// A recipe, and what the scheduler must know of it.
-struct AttentionKernel {
-  Recipe recipe;
-  int tile_keys = 0;
-};
-
-AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
-AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
+Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
+Recipe plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
 
 bool can_stream(const Spec& spec);
-AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tuner);
+Recipe plan_streaming(const Spec& spec, const Target& target, Tuner& tuner);
 
 /// The types that the tensor cores get.
 struct Operands {

@@ -61,7 +61,7 @@ Constant loader_choice(Loader loader) {
 
 }  // namespace
 
-AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
+Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const HopperShape shape = choose_hopper_shape(spec, phase, target, tuner);
   Recipe recipe = attention_recipe(spec, phase, shape.operands);
   recipe.entry = "hopper/attention.cu";
@@ -69,6 +69,7 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
                    .threads = shape.threads(),
                    .shared_bytes = shape.shared_bytes(),
                    .tile_rows = shape.rows.value,
+                   .tile_keys = shape.keys.value,
                    .request_rows = shape.decode ? shape.rows.value : 0,
                    .box_rows = shape.box_keys()};
   recipe.generated.push_back(
@@ -112,7 +113,7 @@ AttentionKernel plan_hopper(const Spec& spec, Phase phase, const Target& target,
                            Constant::integer("SCRATCH_BYTES", shape.scratch_bytes()),
                            Constant::integer("SHARED_BYTES", shape.shared_bytes()),
                        });
-  return {recipe, shape.keys.value};
+  return recipe;
 }
 
 }  // namespace attnjit::detail

@@ -6,7 +6,7 @@ namespace attnjit::detail {
 
 /// Rises when kernels built by an older version can no longer be launched: a parameter struct, the workspace layout
 /// or the meaning of a LaunchRecord has changed.
-constexpr int kernel_abi = 1;
+constexpr int kernel_abi = 2;
 
 /// All that the runtime knows of a kernel besides the spec. Bundles store it, so their cubins outlive a retuning.
 struct LaunchRecord {
@@ -15,6 +15,7 @@ struct LaunchRecord {
   int shared_bytes = 0;
   int blocks_per_sm = 1;
   int tile_rows = 0;     ///< Attention: the (token, head) pairs of one work item.
+  int tile_keys = 0;     ///< Attention: the keys of one step.
   int request_rows = 0;  ///< Decode: requests with at most this many such pairs for each KV head come here.
   int box_rows = 0;      ///< Attention: the keys that one TMA copy moves, or 0 if the kernel has no tensor maps.
 

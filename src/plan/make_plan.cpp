@@ -45,8 +45,8 @@ Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& t
   const Target& target = target_of(arch);
   Tuner tuner(tuning);
   for (Recipe& recipe : recipes(data->spec, operation, target, tuner)) {
-    recipe.facts.push_back(Constant::flag("DEPENDENT_LAUNCH", target.dependent_launch));
-    recipe.facts.push_back(Constant::flag("FP8_CONVERSIONS", target.fp8_conversions));
+    recipe.facts.push_back(Constant::flag("DEPENDENT_LAUNCH", target.dependent_launch()));
+    recipe.facts.push_back(Constant::flag("FP8_CONVERSIONS", target.fp8_conversions()));
     data->kernels.push_back(describe_kernel(recipe, data->spec, arch));
     data->launches.push_back(recipe.launch);
   }

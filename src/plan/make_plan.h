@@ -15,6 +15,7 @@ struct PlanData {
   Arch arch = Arch::sm_90a;
   std::vector<Kernel> kernels;
   std::vector<LaunchRecord> launches;  ///< One for each kernel.
+  bool arch_is_a_guess = false;        ///< No target was named and no GPU was known, so `load` may plan again.
 };
 
 /// Replaces choices of the planner, for tests and tuning: {"prefill.STAGES", 2}. An unknown name is refused.

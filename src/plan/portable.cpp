@@ -86,9 +86,9 @@ PortableShape choose_portable_shape(const Spec& spec, Phase phase, const Target&
 
 }  // namespace
 
-AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
+Recipe plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const PortableShape shape = choose_portable_shape(spec, phase, target, tuner);
-  const int by_memory = target.shared_bytes_per_sm / (shape.shared_bytes() + kib);
+  const int by_memory = target.shared_bytes_per_sm() / (shape.shared_bytes() + kib);
   const int by_registers = 256 / shape.threads();
   const Pick blocks =
       tuner.pick(kernel_name(phase), "BLOCKS_PER_SM",
@@ -101,6 +101,7 @@ AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& targe
                    .shared_bytes = shape.shared_bytes(),
                    .blocks_per_sm = blocks.value,
                    .tile_rows = shape.rows(),
+                   .tile_keys = shape.keys.value,
                    .request_rows = phase == Phase::decode ? 2 * shape.rows() : 0};
   recipe.choices = {
       Constant::integer("ROWS", shape.rows(), shape.layout.reason),
@@ -121,7 +122,7 @@ AttentionKernel plan_portable(const Spec& spec, Phase phase, const Target& targe
                            Constant::integer("TEAM_SLOT_BYTES", shape.team_slot()),
                            Constant::integer("SHARED_BYTES", shape.shared_bytes()),
                        });
-  return {recipe, shape.keys.value};
+  return recipe;
 }
 
 }  // namespace attnjit::detail

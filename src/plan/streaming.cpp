@@ -27,7 +27,7 @@ struct StreamingShape {
   int result_bytes() const { return mma_rows * (streaming_warps * columns() + 8) * 4 + 512; }
   int warp_bytes() const { return std::max(stages.value * stage_bytes(), result_bytes()); }
   int shared_bytes() const { return streaming_warps * warp_bytes() + mailbox_bytes; }
-  int fitting_blocks(const Target& target) const { return target.shared_bytes_per_sm / (shared_bytes() + kib); }
+  int fitting_blocks(const Target& target) const { return target.shared_bytes_per_sm() / (shared_bytes() + kib); }
 };
 
 StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tuner& tuner) {
@@ -57,7 +57,7 @@ bool can_stream(const Spec& spec) {
   return !spec.shared_kv && !rotates_on_read(spec) && std::max(spec.head_dim, *spec.v_head_dim) <= 256;
 }
 
-AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tuner) {
+Recipe plan_streaming(const Spec& spec, const Target& target, Tuner& tuner) {
   const StreamingShape shape = choose_streaming_shape(spec, target, tuner);
   Recipe recipe = attention_recipe(spec, Phase::decode, wide_operands(spec));
   recipe.entry = "streaming/attention.cu";
@@ -66,6 +66,7 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
                    .shared_bytes = shape.shared_bytes(),
                    .blocks_per_sm = shape.blocks.value,
                    .tile_rows = mma_rows,
+                   .tile_keys = shape.keys.value,
                    .request_rows = 2 * mma_rows};
   recipe.choices = {
       Constant::integer("ROWS", mma_rows, "those of one mma.sync"),
@@ -82,7 +83,7 @@ AttentionKernel plan_streaming(const Spec& spec, const Target& target, Tuner& tu
                            Constant::integer("WARP_BYTES", shape.warp_bytes()),
                            Constant::integer("SHARED_BYTES", shape.shared_bytes()),
                        });
-  return {recipe, shape.keys.value};
+  return recipe;
 }
 
 }  // namespace attnjit::detail

@@ -1,19 +1,24 @@
 #include "plan/target.h"
 
-#include <array>
+#include "support/fail.h"
 
 namespace attnjit::detail {
 
+std::span<const Target> targets() {
+  static constexpr Target all[] = {
+      {Arch::sm_80, "sm_80", 80, 163 * kib},          {Arch::sm_86, "sm_86", 86, 99 * kib},
+      {Arch::sm_87, "sm_87", 87, 163 * kib, true},    {Arch::sm_89, "sm_89", 89, 99 * kib},
+      {Arch::sm_90a, "sm_90a", 90, 227 * kib},        {Arch::sm_100, "sm_100", 100, 227 * kib},
+      {Arch::sm_110, "sm_110", 110, 227 * kib, true}, {Arch::sm_120, "sm_120", 120, 99 * kib},
+  };
+  return all;
+}
+
 const Target& target_of(Arch arch) {
-  static constexpr std::array<Target, 6> targets{{
-      {Arch::sm_80, 163 * kib, 164 * kib, false, false},
-      {Arch::sm_86, 99 * kib, 100 * kib, false, false},
-      {Arch::sm_89, 99 * kib, 100 * kib, false, true},
-      {Arch::sm_90a, 227 * kib, 228 * kib, true, true},
-      {Arch::sm_100, 227 * kib, 228 * kib, true, true},
-      {Arch::sm_120, 99 * kib, 100 * kib, true, true},
-  }};
-  return targets.at(static_cast<std::size_t>(arch));
+  for (const Target& target : targets()) {
+    if (target.arch == arch) return target;
+  }
+  refuse("arch is {}; accepted: a value of attnjit::Arch", static_cast<int>(arch));
 }
 
 }  // namespace attnjit::detail

@@ -181,7 +181,8 @@ PartParams query_part(const Spec& spec, const Write& write, const Tensor& q, con
 }
 
 /// The same part of rows that start `channels` further on.
-View from_channel(View view, int channels, int element_bits) {
+template <class AnyView>
+AnyView from_channel(AnyView view, int channels, int element_bits) {
   if (view.data != nullptr) view.data += channels * element_bits / 8;
   return view;
 }

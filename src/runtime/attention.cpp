@@ -23,6 +23,23 @@ void check_workspace(const Workspace& workspace, const WorkLayout& layout) {
   }
 }
 
+/// A work list serves every handle that would have made the same one.
+void check_shared_schedule(const Program& scheduler, const Program& runner) {
+  if (scheduler.used_spec != runner.used_spec) {
+    refuse(
+        "the schedule was made for another spec; accepted: one that differs from this handle's only in the cache "
+        "write");
+  }
+  const std::optional<int> gpu = runner.device->info().ordinal;
+  if (scheduler.device != runner.device && !(gpu && gpu == scheduler.device->info().ordinal)) {
+    refuse("the schedule was made on another device; accepted: one made on this handle's");
+  }
+  const auto record = &LoadedKernel::record;
+  if (!std::ranges::equal(scheduler.kernels, runner.kernels, {}, record, record)) {
+    refuse("the schedule was made for kernels of another target or tuning; accepted: one made by this handle");
+  }
+}
+
 /// K or V as [outer, head, row, channel]. A map cannot be empty, so a cache that is gets one row of `stand_in`,
 /// which no live key refers to.
 TensorMapShape map_shape(const Tensor& cache, const View& view, int box_rows, const void* stand_in) {
@@ -52,8 +69,8 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
                             Stream stream) const {
   const WorkLayout layout = work_layout(*program_, capacity);
   check_workspace(workspace, layout);
-  if (!uses_positions(spec())) {
-    check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE on read or hook");
+  if (!uses_positions(spec()) && !rotates_on_write(spec())) {
+    check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE or hook");
   }
   ScheduleParams params{};
   params.batch = batch_params(spec(), batch);
@@ -81,24 +98,19 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
 void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream stream) const {
   const Program& program = *program_;
   program.require(Operation::attention);
-  const Program& scheduler = *step.program_;
-  const auto record = &LoadedKernel::record;
-  if (&scheduler != &program && (scheduler.spec != program.spec || scheduler.device != program.device ||
-                                 !std::ranges::equal(scheduler.kernels, program.kernels, {}, record, record))) {
-    refuse("the schedule was made by a handle of another spec, target or device; accepted: one made by this handle");
-  }
+  if (step.program_ != program_) check_shared_schedule(*step.program_, program);
   const Workspace& workspace = step.workspace();
   const WorkLayout layout = work_layout(program, step.capacity());
   AttentionParams params = attention_params(program.spec, step.batch(), args);
-  const std::int64_t tokens = args.q.shape[args.q.rank - 3];
-  if (const std::int64_t rows = tokens * (step.batch().q_lens ? args.q.shape[0] : 1);
-      rows > step.capacity().query_tokens) {
+  const std::int64_t rows = params.sizes.tokens * (step.batch().q_lens ? args.q.shape[0] : 1);
+  if (rows > step.capacity().query_tokens) {
     refuse("q has {} tokens; accepted: up to capacity.query_tokens, {}", rows, step.capacity().query_tokens);
   }
+  if (rows == 0) return;
   WorkHeader* header = at<WorkHeader>(workspace, layout.header);
   params.outputs.partials = {at<float>(workspace, layout.partial_out), at<float>(workspace, layout.partial_totals)};
 
-  CombineParams combine{params.batch, params.outputs, header, {}, args.zero_padding ? static_cast<int>(tokens) : 0};
+  CombineParams combine{params.batch, params.outputs, header, {}, params.sizes.tokens, args.zero_padding};
   int encoded_box_rows = 0;
   for (int list = 0; list < LISTS; ++list) {
     combine.split_tiles[list] = at<WorkItem>(workspace, layout.split_tiles[list]);

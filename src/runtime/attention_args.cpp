@@ -24,6 +24,7 @@ void read_queries(const Spec& spec, const Batch& batch, const AttentionArgs& arg
     params.q = params.q_tail = token_view("q", args.q, spec.dtype, batch, {heads, {"head_dim", spec.head_dim}});
     if (spec.shared_kv && params.q.data != nullptr) params.q_tail.data += v_dim * element_bytes(spec.dtype);
   }
+  params.sizes.tokens = static_cast<int>(args.q.shape[args.q.rank - 3]);
   params.q_scale = scale_param("q_scale", args.q_scale, spec.dtype, spec);
   if (batch.q_positions) token_view("q_positions", batch.q_positions, DType::int32, batch, {}, args.q);
 }
@@ -52,7 +53,7 @@ struct CacheNames {
 };
 
 void read_cache(const Spec& spec, const Batch& batch, const CacheNames& names, int dim, const Tensor& tensor,
-                const Tensor& block_scales, View& view, View& scales_view) {
+                const Tensor& block_scales, CacheView& view, CacheView& scales_view) {
   if (*spec.kv_dtype != DType::nvfp4) {
     check_absent(names.block_scales, block_scales, "kv_dtype is not nvfp4");
     view = cache_view(names.tensor, tensor, *spec.kv_dtype, spec, batch, {names.channels, dim});
@@ -66,6 +67,7 @@ void read_cache(const Spec& spec, const Batch& batch, const CacheNames& names, i
 void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
   read_cache(spec, batch, {"k", "k_block_scales", "head_dim", "head_dim / 2", "head_dim / 16"}, spec.head_dim, args.k,
              args.k_block_scales, params.k, params.k_block_scales);
+  params.sizes.kv_rows = static_cast<int>(args.k.shape[args.k.rank - 3]);
   params.k_scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
   if (spec.shared_kv) {
     constexpr std::string_view why = "the spec has shared_kv, so V is part of k";
@@ -94,6 +96,7 @@ void read_score_arrays(const Spec& spec, const AttentionArgs& args, AttentionPar
     check_absent("mask_indptr", args.mask_indptr, "the spec has no custom mask");
   } else {
     params.mask_bits = array_of<unsigned char>("mask_bits", args.mask_bits, DType::uint8, {"bytes"});
+    params.sizes.mask_bytes = static_cast<int>(args.mask_bits.shape[0]);
     params.mask_indptr =
         array_of<int>("mask_indptr", args.mask_indptr, DType::int32, {"requests + 1", params.batch.requests + 1});
   }
@@ -116,7 +119,9 @@ void read_hook_tensors(const Spec& spec, const AttentionArgs& args, HookTensors&
     check_tensor(wanted.name, tensor, wanted.dtype,
                  std::span(any_shape).first(std::clamp(tensor.rank, 1, Tensor::max_rank)));
     check_dense(wanted.name, tensor);
-    tensors.data[i] = tensor.data;
+    // Every index reads an element, so an empty array borrows one from q.
+    tensors.data[i] = tensor.elements() > 0 ? tensor.data : args.q.data;
+    tensors.last[i] = std::max<std::int64_t>(tensor.elements() - 1, 0);
   }
 }
 

@@ -48,6 +48,7 @@ void read_block_table(const Batch& batch, BatchParams& params) {
   }
   params.k_table = static_cast<const int*>(table.data);
   params.table_stride = static_cast<int>(stride);
+  params.table_entries = static_cast<int>(table.shape[1]);
   params.kv_lens = indices("kv_lens", batch.kv_lens, {"requests", params.requests});
   if (const Tensor& own = batch.v_page_table) {
     check_tensor("v_page_table", own, DType::int32, {{"requests", params.requests}, {"max_pages", table.shape[1]}});
@@ -62,6 +63,7 @@ void read_csr_table(const Batch& batch, BatchParams& params) {
   check_absent("kv_lens", batch.kv_lens, "a CSR table gives the lengths itself");
   params.page_indptr = indices("page_indptr", batch.page_indptr, {"requests + 1", params.requests + 1});
   params.k_table = indices("page_indices", batch.page_indices, {"pages"});
+  params.table_entries = static_cast<int>(batch.page_indices.shape[0]);
   params.last_page_len = indices("last_page_len", batch.last_page_len, {"requests", params.requests});
   if (batch.v_page_table) indices("v_page_table", batch.v_page_table, {"pages", batch.page_indices.shape[0]});
 }
@@ -119,7 +121,11 @@ BatchParams batch_params(const Spec& spec, const Batch& batch) {
     read_unpaged(batch, params);
   }
   if (batch.live_requests) params.live_requests = indices("live_requests", batch.live_requests, {"count", 1});
-  if (batch.q_positions) params.q_positions = token_view("q_positions", batch.q_positions, DType::int32, batch, {});
+  if (const Tensor& positions = batch.q_positions) {
+    const View view = token_view("q_positions", positions, DType::int32, batch, {});
+    params.position_rows = static_cast<int>(positions.shape[positions.rank - 1]);
+    if (params.position_rows > 0) params.q_positions = view;
+  }
   return params;
 }
 
@@ -135,8 +141,8 @@ View token_view(std::string_view name, const Tensor& tensor, DType dtype, const 
   return view_of(tensor, row_dim);
 }
 
-View cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
-                Extent channels) {
+CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
+                     Extent channels) {
   const Extent heads{"kv_heads", *spec.kv_heads};
   if (spec.page_size > 0) {
     check_tensor(name, tensor, dtype, {{"pages"}, {"page_size", spec.page_size}, heads, channels});
@@ -150,7 +156,7 @@ View cache_view(std::string_view name, const Tensor& tensor, DType dtype, const 
     }
   }
   check_rows(name, tensor, row_alignment(tensor));
-  return view_of(tensor, tensor.rank - 3);
+  return {view_of(tensor, tensor.rank - 3), static_cast<unsigned>(tensor.rank == 4 ? tensor.shape[0] : 1)};
 }
 
 Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec) {

@@ -19,8 +19,8 @@ View token_view(std::string_view name, const Tensor& tensor, DType dtype, const 
                 std::initializer_list<Extent> inner, const Tensor& like = {});
 
 /// Checks K, V or their block scales, in the form that the spec and the batch call for.
-View cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
-                Extent channels);
+CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
+                     Extent channels);
 
 /// Checks the optional scale of a tensor that is stored as `stored`.
 Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec);

@@ -57,7 +57,6 @@ CacheParams cache_params(const Spec& spec, const Batch& batch, const CacheTensor
   }
   if (access == Access::write) check_distinct(cache.name, values);
   params.table = table;
-  params.pages = values.rank == 4 ? static_cast<int>(values.shape[0]) : 1;
   params.rows = static_cast<int>(values.shape[values.rank - 3]);
   return params;
 }

@@ -20,15 +20,11 @@ using namespace detail;
 
 CheckParams check_params(const Spec& spec, const Batch& batch, const AttentionArgs& args) {
   const AttentionParams attention = attention_params(spec, batch, args);
-  const auto size = [](const Tensor& tensor, int dim) { return tensor ? static_cast<int>(tensor.shape[dim]) : 0; };
   return {.batch = attention.batch,
           .mask_indptr = attention.mask_indptr,
-          .mask_bytes = size(args.mask_bits, 0),
-          .tokens = size(args.q, args.q.rank - 3),
-          .table_entries = batch.page_table ? size(batch.page_table, 1) : size(batch.page_indices, 0),
-          .k_outer = size(args.k, 0),
-          .v_outer = size(args.v ? args.v : args.k, 0),
-          .kv_rows = size(args.k, args.k.rank - 3),
+          .sizes = attention.sizes,
+          .k_outer = static_cast<int>(attention.k.pages),
+          .v_outer = static_cast<int>((args.v ? attention.v : attention.k).pages),
           .fault = nullptr};
 }
 
@@ -65,6 +61,7 @@ void Dispatch::check(const Batch& batch, const AttentionArgs& args, Stream strea
   program_->require(Operation::check);
   CheckParams params = check_params(spec(), batch, args);
   Device& device = *program_->device;
+  if (device.is_capturing(stream)) refuse("check waits for its stream, so a CUDA graph cannot capture it");
   const auto release = [&](void* data) { device.release(data); };
   const std::unique_ptr<void, decltype(release)> result(device.allocate(sizeof(Fault)), release);
   params.fault = static_cast<Fault*>(result.get());
@@ -74,6 +71,10 @@ void Dispatch::check(const Batch& batch, const AttentionArgs& args, Stream strea
   device.download(&fault, result.get(), sizeof fault, stream);
   if (fault.kind == FaultKind::none) return;
   if (fault.kind == FaultKind::live_requests) refuse("live_requests is {}; accepted: 0 to {}", fault.value, fault.most);
+  if (fault.kind == FaultKind::mask_room) {
+    refuse("request {}: its mask needs {} bytes, and mask_bits has {} from its offset on", fault.request, fault.value,
+           fault.most);
+  }
   refuse("request {}: {} is {}; accepted: {} to {}", fault.request, subject(fault, batch), fault.value, fault.least,
          fault.most);
 }

@@ -9,11 +9,12 @@
 namespace attnjit::detail {
 
 /// The GPU of this thread's CUDA context. If there is none, device 0's primary context becomes current, as it does with
-/// the CUDA runtime. The Device keeps to that context, whichever thread calls it. Throws `no_device`.
+/// the CUDA runtime. Calls use the caller's current context if that is on the same GPU, and otherwise this one.
+/// Throws `no_device`.
 std::shared_ptr<Device> open_cuda_device();
 
-/// The best target for a compute capability such as 90, or nothing if no target's cubins run on it.
-std::optional<Arch> arch_for(int compute_capability);
+/// The same for a GPU's primary context, which the CUDA runtime and torch use. The current context stays as it is.
+std::shared_ptr<Device> open_primary_context(int ordinal);
 
 /// The target for this thread's CUDA context, if it has one. Never opens or initialises the driver.
 std::optional<Arch> current_arch();

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "attnjit/plan.h"
@@ -19,6 +21,8 @@ struct DeviceInfo {
   int compute_capability = 0;  ///< 90 for Hopper.
   int sms = 0;
   int shared_bytes_per_block = 0;
+  bool integrated = false;
+  std::optional<int> ordinal{};  ///< The driver's number for it. An emulator has none.
 };
 
 /// A tiled TMA view with the 128-byte swizzle, whose elements outside `shape` read as zero. Innermost dimension first.
@@ -55,6 +59,13 @@ class Function {
   virtual void launch(const Launch& launch) const = 0;
 };
 
+/// A copy from the host to the device.
+struct Upload {
+  void* to = nullptr;
+  const void* from = nullptr;
+  std::size_t bytes = 0;
+};
+
 class Device {
  public:
   virtual ~Device() = default;
@@ -69,14 +80,21 @@ class Device {
   // Memory, for the page allocator, the tools and the tests. Allocations are aligned to 256 bytes.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* data) noexcept = 0;
-  /// Ordered on the stream. `from` may be reused once this returns.
+  /// Ordered on the stream, for which it does not wait. The sources may be reused once this returns.
+  virtual void queue_uploads(std::span<const Upload> uploads, Stream stream) {
+    for (const auto& [to, from, bytes] : uploads) upload(to, from, bytes, stream);
+  }
+  /// These two are ordered on the stream, and complete once they return.
   virtual void upload(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
-  /// Ordered on the stream, and complete once this returns.
   virtual void download(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   virtual void fill(void* to, std::uint8_t value, std::size_t bytes, Stream stream) = 0;
   /// Waits for the stream, and throws if a kernel failed.
   virtual void synchronize(Stream stream) = 0;
+  /// Whether the stream's work goes into a CUDA graph.
+  virtual bool is_capturing(Stream) const { return false; }
+  /// Later work of `stream` waits for what `other` holds now.
+  virtual void order_after(Stream /*stream*/, Stream /*other*/) {}
 };
 
 }  // namespace attnjit::detail

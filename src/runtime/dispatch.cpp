@@ -1,6 +1,5 @@
 #include "attnjit/dispatch.h"
 
-#include "plan/target.h"
 #include "runtime/program.h"
 #include "support/fail.h"
 
@@ -16,8 +15,6 @@ void Program::require(Operation wanted) const {
     refuse("this handle was planned for operation {}; the call needs one for {}", name(operation), name(wanted));
   }
 }
-
-Order Program::supported(Order order) const { return target_of(arch).dependent_launch ? order : Order::serial; }
 
 }  // namespace detail
 }  // namespace attnjit

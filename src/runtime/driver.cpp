@@ -78,17 +78,27 @@ void fail_driver_call(CUresult result, const char* doing) {
   fail(ErrorCode::device_failed, "{} failed: {}", doing, describe_result(result));
 }
 
-ContextScope::ContextScope(CUcontext context) {
+ContextScope::ContextScope(const Home& home) {
   CUcontext current = nullptr;
   check(driver().cuCtxGetCurrent(&current), "reading the current CUDA context");
-  if (current == context) return;
-  check(driver().cuCtxPushCurrent(context), "entering the CUDA context that the kernels were loaded in");
+  if (current == home.context) return;
+  CUdevice device = 0;
+  if (current != nullptr && driver().cuCtxGetDevice(&device) == CUDA_SUCCESS && device == home.device) return;
+  check(driver().cuCtxPushCurrent(home.context), "entering the CUDA context that the kernels were loaded in");
   pushed_ = true;
 }
 
 ContextScope::~ContextScope() {
   CUcontext popped = nullptr;
   if (pushed_) driver().cuCtxPopCurrent(&popped);
+}
+
+OwnedEvent record_event(CUstream stream) {
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "creating an event");
+  OwnedEvent owned(event, driver().cuEventDestroy);
+  check(driver().cuEventRecord(event, stream), "recording an event");
+  return owned;
 }
 
 }  // namespace attnjit::detail

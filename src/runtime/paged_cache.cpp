@@ -9,6 +9,7 @@
 
 #include "runtime/checks.h"
 #include "runtime/cuda_device.h"
+#include "runtime/page_tables.h"
 #include "spec/limits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -18,7 +19,9 @@ namespace {
 
 using detail::ceil_div;
 using detail::fail;
+using detail::PageTables;
 using detail::refuse;
+using detail::Sequence;
 
 constexpr int no_page = -1;
 
@@ -28,7 +31,7 @@ void check_option(std::string_view name, int value, int most) {
 
 }  // namespace
 
-// Named, because State holds these types, and GCC warns of unnamed ones when files are compiled in groups.
+// Named, because State holds this type, and GCC warns of unnamed ones when files are compiled in groups.
 namespace paging {
 
 /// The pages of one tensor, each a run of bytes.
@@ -57,89 +60,17 @@ PageStore page_store(const std::string& name, const Tensor& tensor, int pages) {
   return {static_cast<std::byte*>(tensor.data), tensor.strides[0] * size, static_cast<std::size_t>(elements * size)};
 }
 
-struct Sequence {
-  int length = 0;
-  std::vector<int> pages;
-  int kept_from = 0;  ///< The entries between the sink tokens' pages and this one are `no_page`.
-};
-
-/// A batch in CSR form, in one allocation, so that a step costs one copy of the entries in use.
-class Tables {
- public:
-  explicit Tables(const PagedCacheOptions& options, int max_pages)
-      : device_(options.device),
-        requests_(options.requests),
-        padded_(options.padded),
-        data_(static_cast<int*>(device_->allocate(sizeof(int) * (pages_at() + std::size_t(requests_) * max_pages))),
-              Release{device_.get()}) {
-    const auto array = [&](int first, std::int64_t size) { return Tensor(data_.get() + first, DType::int32, {size}); };
-    batch_.live_requests = array(0, 1);
-    (padded_ ? batch_.q_lens : batch_.q_indptr) = array(queries_at(), padded_ ? requests_ : requests_ + 1);
-    batch_.page_indptr = array(indptr_at(), requests_ + 1);
-    batch_.last_page_len = array(tails_at(), requests_);
-    batch_.page_indices = array(pages_at(), std::int64_t{requests_} * max_pages);
-    clear();
-    upload(nullptr);
-    device_->synchronize(nullptr);
-  }
-
-  const Batch& batch() const { return batch_; }
-
-  void clear() { host_.assign(pages_at(), 0); }
-
-  void add(const Sequence& sequence, int q_len, int page_size) {
-    const int i = host_[0]++;
-    if (padded_) {
-      host_[queries_at() + i] = q_len;
-    } else {
-      host_[queries_at() + i + 1] = host_[queries_at() + i] + q_len;
-    }
-    host_[indptr_at() + i + 1] = host_[indptr_at() + i] + static_cast<int>(sequence.pages.size());
-    host_[tails_at() + i] = sequence.length == 0 ? 0 : (sequence.length - 1) % page_size + 1;
-    host_.insert(host_.end(), sequence.pages.begin(), sequence.pages.end());
-  }
-
-  /// Requests after the live ones read as empty.
-  void upload(Stream stream) {
-    for (int i = host_[0]; i < requests_; ++i) {
-      if (!padded_) host_[queries_at() + i + 1] = host_[queries_at() + i];
-      host_[indptr_at() + i + 1] = host_[indptr_at() + i];
-    }
-    device_->upload(data_.get(), host_.data(), sizeof(int) * host_.size(), stream);
-  }
-
- private:
-  struct Release {
-    detail::Device* device;
-    void operator()(int* data) const { device->release(data); }
-  };
-
-  static int queries_at() { return 1; }  // After the live count.
-  int indptr_at() const { return queries_at() + requests_ + 1; }
-  int tails_at() const { return indptr_at() + requests_ + 1; }
-  int pages_at() const { return tails_at() + requests_; }
-
-  std::shared_ptr<detail::Device> device_;
-  int requests_;
-  bool padded_;
-  std::unique_ptr<int, Release> data_;
-  std::vector<int> host_;
-  Batch batch_;
-};
-
 }  // namespace paging
 
 using paging::page_store;
 using paging::PageStore;
-using paging::Sequence;
-using paging::Tables;
 
 struct PagedCache::State {
   PagedCacheOptions options;
   int page_size;
   Mask mask;
   std::vector<PageStore> stores;
-  Tables tables;
+  PageTables tables;
 
   std::vector<int> holders{};     ///< For each page, how many requests have it.
   std::vector<int> free_pages{};  ///< The last is handed out next.
@@ -225,7 +156,10 @@ struct PagedCache::State {
 
   void release_passed_pages() {
     for (auto& [id, held] : sequences) {
-      while (held.kept_from < first_visible_page(held.length)) drop_page(held.pages[held.kept_from++]);
+      while (held.kept_from < first_visible_page(held.length)) {
+        drop_page(held.pages[held.kept_from]);
+        held.unchanged_begin = ++held.kept_from;
+      }
     }
   }
 
@@ -237,6 +171,7 @@ struct PagedCache::State {
       }
       drop_page(held.pages.back());
       held.pages.back() = copy;
+      held.unchanged_end = std::min(held.unchanged_end, static_cast<int>(held.pages.size()) - 1);
     }
     held.length += tokens;
     while (std::ssize(held.pages) < ceil_div(held.length, page_size)) held.pages.push_back(take_page());
@@ -262,7 +197,7 @@ PagedCache::PagedCache(const Spec& spec, PagedCacheOptions options) {
   if (!options.device) options.device = detail::open_cuda_device();
 
   state_ = std::make_unique<State>(
-      State{options, layer.page_size, layer.mask, std::move(stores), Tables(options, max_pages)});
+      State{options, layer.page_size, layer.mask, std::move(stores), PageTables(options, layer.page_size, max_pages)});
   state_->holders.resize(options.pages);
   state_->free_pages.resize(options.pages);
   std::iota(state_->free_pages.rbegin(), state_->free_pages.rend(), 0);
@@ -317,19 +252,23 @@ void PagedCache::free(RequestId id) {
 
 const Batch& PagedCache::extend(const std::vector<Extension>& step, Stream stream) {
   State& state = *state_;
+  if (state.options.device->is_capturing(stream)) {
+    refuse("PagedCache::extend works on the host, so a CUDA graph cannot capture it; call it before each replay");
+  }
   if (const auto [needed, available] = state.demand(step); needed > available) {
     fail(ErrorCode::out_of_pages,
          "the step needs {} more pages, and {} of the {} are free; shorten it or free a request", needed, available,
          state.options.pages);
   }
   state.release_passed_pages();
-  state.tables.clear();
+  std::vector<PageTables::Row> rows;
+  rows.reserve(step.size());
   for (const auto& [id, tokens] : step) {
     Sequence& held = state.sequence(id);
     state.grow(held, tokens, stream);
-    state.tables.add(held, tokens, state.page_size);
+    rows.push_back({&held, tokens});
   }
-  state.tables.upload(stream);
+  state.tables.update(rows, stream);
   return batch();
 }
 

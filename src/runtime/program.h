@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,9 @@ struct LoadedKernel {
 struct Program {
   Spec spec;  ///< Resolved.
   Operation operation = Operation::attention;
-  Arch arch = Arch::sm_90a;
+  std::string used_spec;  ///< The keys of the spec that the operation uses.
+  std::string identity;   ///< A digest that is the same for programs that can stand for each other.
+  bool dependent_launch = false;
   std::shared_ptr<Device> device;
   std::vector<LoadedKernel> kernels;
 
@@ -34,8 +37,7 @@ struct Program {
   /// Refuses a call that belongs to another operation.
   void require(Operation wanted) const;
 
-  /// `order` if the target has dependent launches, else `Order::serial`.
-  Order supported(Order order) const;
+  Order supported(Order order) const { return dependent_launch ? order : Order::serial; }
 
   template <class Params>
   void launch(const LoadedKernel& kernel, int blocks, const Params& params, Order order, Stream stream) const {

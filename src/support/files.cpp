@@ -79,6 +79,16 @@ void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
   fail(ErrorCode::io_failed, "cannot write {}: {}", path.string(), reason);
 }
 
+void write_output(fs::path path, std::string_view bytes) {
+  constexpr int most_links = 40;
+  std::error_code error;
+  for (int links = 0; fs::is_symlink(path, error) && !fs::is_other(path, error); ++links) {
+    if (links == most_links) fail(ErrorCode::io_failed, "cannot write {}: its links form a loop", path.string());
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  write_file(path, bytes);
+}
+
 std::string environment(const char* name) {
   const char* value = ::secure_getenv(name);
   return value != nullptr ? value : "";

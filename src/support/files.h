@@ -34,6 +34,9 @@ constexpr std::string_view partial_suffix = ".partial-";
 /// Replaces the file in one step, so that no reader ever sees a part of it. Throws `io_failed`, and leaves nothing.
 void write_file(const std::filesystem::path& path, std::string_view bytes, mode_t mode = 0666);
 
+/// The same for a path that a user named. If it is a symbolic link, the link stays and its target is written.
+void write_output(std::filesystem::path path, std::string_view bytes);
+
 /// The value of an environment variable, which is empty if it is not set.
 std::string environment(const char* name);
 

@@ -16,10 +16,10 @@ class TileCursor {
   template <class Start>
   DEVICE void fetch(bool keys, Start start) {
     const TileSource own = source;
-    const bool exists = step >= item.steps.begin;
+    const bool remains = step >= item.steps.begin;
     if (SHARED_KV || !keys) --step;
     find(SHARED_KV || !keys);
-    if (exists) start(own);
+    if (remains) start(own);
     commit_copies();
   }
 

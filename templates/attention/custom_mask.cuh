@@ -5,6 +5,13 @@
 
 static_assert(KEYS <= 128, "a quad holds one row's bits for a tile");
 
+// The request's first byte of the mask, or -1 if its bits would reach outside.
+DEVICE int first_mask_byte(const AttentionParams& p, const Request& request) {
+  const int start = load(p.mask_indptr + request.index);
+  const i64 bits = i64{request.q_len} * (TAIL_MASK ? request.q_len : request.kv_len);
+  return bits == 0 ? 0 : start >= 0 && bits <= 8 * (i64{p.sizes.mask_bytes} - start) ? start : -1;
+}
+
 // The bits of one token for 32 keys of the tile: each lane of a quad takes the next 32.
 DEVICE MaskWord load_mask_word(const u8* bits, const Request& request, int token, int first_key) {
   const int width = TAIL_MASK ? request.q_len : request.kv_len;

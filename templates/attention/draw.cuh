@@ -2,6 +2,7 @@
 // blocks start at different times. Later ones go by ticket, to whoever is free first.
 #pragma once
 #include "attention/item.cuh"
+#include "common/rows.cuh"
 
 // The list is run through once for each section of KV heads.
 struct Deck {
@@ -24,6 +25,18 @@ DEVICE u32 take_ticket(const AttentionParams& p, const Deck deck) {
   return threadIdx.x % 32 == 0 && deck.dealt < deck.items * KV_HEADS ? atomicInc(p.next_ticket, 1u << 31) : 0;
 }
 
+// Takes from an item the rows that q lacks, and its keys if they reach past an unpaged cache.
+DEVICE void fit_to_tensors(const AttentionParams& p, WorkItem& item) {
+  item.rows = rows_held(item, p.sizes.tokens);
+  Request& request = item.request;
+  const bool starts_inside = request.kv_start >= 0 && static_cast<u32>(request.kv_outer) < p.k.pages;
+  if (PAGE_SIZE > 0 || request.kv_len == 0 || (starts_inside && request.kv_len <= p.sizes.kv_rows - request.kv_start))
+    return;
+  request.kv_len = OVERRUN;
+  item.live = {};
+  item.steps = {0, 1};
+}
+
 // Copies the ticket's item to shared memory.
 DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, WorkItem& item) {
   const int lane = threadIdx.x % 32;
@@ -37,7 +50,8 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
   __syncwarp();
   if (lane == 0) {
     item.kv_head = section * heads + (number - turn * heads);
-    if (number >= deck.items * KV_HEADS) item.rows = 0;
+    fit_to_tensors(p, item);
+    if (number >= deck.items * KV_HEADS) item.rows = NO_MORE_WORK;
   }
 }
 

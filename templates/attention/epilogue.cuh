@@ -1,5 +1,6 @@
 // The end of an item: add the sink, normalise, and write the result or, if the keys were split, a partial one.
 #pragma once
+#include "attention/custom_mask.cuh"  // if CUSTOM_MASK
 #include "attention/item.cuh"
 #include "attention/softmax.cuh"
 
@@ -8,9 +9,19 @@ struct RowTotal {
   float factor;  // brings the accumulator to that shift, and to real values
 };
 
-// The sink joins the first split only, so it counts once.
+// Whether the request's keys or mask bits reach past their tensors.
+template <class Params>
+DEVICE bool overruns(const Params& p, const Request& request) {
+  if constexpr (CUSTOM_MASK) {
+    if (first_mask_byte(p, request) < 0) return true;
+  }
+  return request.kv_len == OVERRUN;
+}
+
+// The sink joins the first split only, so it counts once. A row that cannot be right gets a sum of NaN.
 DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int head, float shift, float own_sum) {
   float sum = quad_sum(own_sum);
+  if (overruns(p, item.request) || Softmax::is_too_coarse(shift)) sum = NOT_A_NUMBER;
   float factor = 1.0f;
   if (SINKS && item.split == 0) {
     const float sink = load(p.sinks + head) * LOG2_E;
@@ -79,7 +90,7 @@ DEVICE void write_row(const AttentionParams& p, const WorkItem& item, int warp_r
   }
   const int request = item.request.index;
   const int token = item.request.q_start + query.token;
-  const float factor = total.sum > 0 ? total.factor * fast_reciprocal(total.sum) : 0.0f;
+  const float factor = total.sum == 0 ? 0.0f : total.factor * fast_reciprocal(total.sum);
   const float lse = (total.shift + fast_log2(total.sum)) * LN_2;
   store_final<R>(address<OutType>(outputs.out, request, token, query.head) + first_column, out, factor, columns);
   if (writes_lse && outputs.lse.data) store(address<float>(outputs.lse, request, token, query.head), lse);

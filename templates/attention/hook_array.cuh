@@ -1,23 +1,36 @@
-// A run-time array as the user's expressions see it. 16-bit floats read as float.
+// A run-time array as the user's expressions see it. 16-bit floats read as float, and an index outside it reads
+// its last element.
 #pragma once
 #include "common/params.h"
 #include "ptx/math.cuh"
 #include "ptx/memory.cuh"
 
+// NVRTC has no <math.h>.
+#ifndef INFINITY
+#define INFINITY INFINITE
+#define NAN NOT_A_NUMBER
+#endif
+
 template <class T>
 struct HookArray {
   const void* data;
+  u64 last;
 
-  DEVICE auto operator[](i64 index) const {
-    const T* element = static_cast<const T*>(data) + index;
+  template <class Index>
+  DEVICE auto operator[](Index index) const {
+    const T* first = static_cast<const T*>(data);
+    const u64 wide = static_cast<i64>(index);
+    const u32 narrow_last = last >> 32 ? ~0u : static_cast<u32>(last);
+    const T element = load(SAME<Index, int> ? first + min(static_cast<u32>(index), narrow_last)
+                                            : first + (wide < last ? wide : last));
     if constexpr (SAME<T, F16> || SAME<T, BF16>) {
-      return to_float(load(element));
+      return to_float(element);
     } else if constexpr (SAME<T, F32>) {
-      return load(element).value;
+      return element.value;
     } else if constexpr (SAME<T, Int8>) {
-      return static_cast<signed char>(load(element).bits);
+      return static_cast<signed char>(element.bits);
     } else {
-      return load(element);
+      return element;
     }
   }
 };

@@ -7,6 +7,8 @@
 // The shuffle tells the compiler that a warp agrees on this, so that what follows from it stays in uniform registers.
 DEVICE int warp_index() { return __shfl_sync(ALL_LANES, static_cast<int>(threadIdx.x / 32), 0); }
 
+DEVICE bool exists(const WorkItem& item) { return item.rows != NO_MORE_WORK; }
+
 struct QueryRow {
   int token;  // within the request
   int head;
@@ -18,7 +20,9 @@ DEVICE QueryRow unchecked_query_row(const WorkItem& item, int row) {
 }
 
 // Rows past the item's last repeat it, so that whatever they look up exists.
-DEVICE QueryRow query_row(const WorkItem& item, int row) { return unchecked_query_row(item, min(row, item.rows - 1)); }
+DEVICE QueryRow query_row(const WorkItem& item, int row) {
+  return unchecked_query_row(item, max(0, min(row, item.rows - 1)));
+}
 
 DEVICE int tile_of(const Steps& steps, int step) {
   return SINK_TOKENS > 0 && step >= ceil_div(SINK_TOKENS, KEYS) ? step + steps.gap : step;

@@ -29,17 +29,18 @@ DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
   return {tile, item.kv_head, page, row_in_page(item.request, first_key + run_start), live};
 }
 
-// Starts the copies of a team's keys: BYTES of each, then zeros up to PADDED. Dead keys become zeros.
+// Starts the copies of a team's keys: BYTES of each, then zeros up to PADDED. Dead keys become zeros, and so do all
+// of the warp's if one of their pages lies outside the cache.
 // `place(key in the team, byte)` is where a byte goes.
 template <int BYTES, int PADDED = BYTES, class Place>
-DEVICE void gather(const TileSource& source, const View& cache, Place place) {
+DEVICE void gather(const TileSource& source, const CacheView& cache, Place place) {
   constexpr int PIECE = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;
   constexpr int PIECES = PADDED / PIECE;
   constexpr int AT_ONCE = gcd(PIECES <= 2 ? 8 / PIECES : PIECES <= 4 ? 2 : 1, RUN_KEYS);  // narrow rows share a copy
   constexpr int ROW_MEMBERS = 8 / AT_ONCE;
   const int own_key = team_member() / ROW_MEMBERS, own_byte = team_member() % ROW_MEMBERS * PIECE;
   const u64 own_run = reinterpret_cast<u64>(address(cache, source.page, source.row, source.head));
-  const u32 live_keys = source.live >> own_key;
+  const u32 live_keys = __all_sync(ALL_LANES, static_cast<u32>(source.page) < cache.pages) ? source.live >> own_key : 0;
 
   UNROLL for (int run = 0; run < RUNS; ++run) {
     const char* from = reinterpret_cast<const char*>(RUNS == 1 ? own_run : __shfl_sync(ALL_LANES, own_run, run, 8));
@@ -62,7 +63,7 @@ DEVICE void gather(const TileSource& source, const View& cache, Place place) {
 // Where a member has the same 16 bytes of every panel, each of its places is one XOR away from the first. A gather's
 // instructions compete with the softmax, so this is worth 8% of prefill on small pages.
 template <int BYTES, int PADDED = BYTES>
-DEVICE void gather_tile(const TileSource& source, const View& cache, KeyTile tile) {
+DEVICE void gather_tile(const TileSource& source, const CacheView& cache, KeyTile tile) {
   constexpr bool REGULAR = BYTES > 64 && (TEAM_KEYS & (TEAM_KEYS - 1)) == 0;
   const u32 first = afresh(tile.at(team() * TEAM_KEYS, 16 * team_member()));
   gather<BYTES, PADDED>(source, cache, [&](int key, int byte) {

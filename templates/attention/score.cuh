@@ -22,7 +22,7 @@ struct Scorer {
 
   DEVICE void begin(const Params& p, const WorkItem& item, int warp_row) {
     scale = SCALE;
-    if constexpr (CUSTOM_MASK) mask_start = load(p.mask_indptr + item.request.index);
+    if constexpr (CUSTOM_MASK) mask_start = first_mask_byte(p, item.request);
     if constexpr (QueryType::BITS < 16) scale *= scale_of(p.q_scale, item.kv_head);
     if constexpr (CacheType::BITS < 16) scale = fmaxf(scale * scale_of(p.k_scale, item.kv_head), 1e-30f);
     UNROLL for (int r = 0; r < 2; ++r) {
@@ -36,6 +36,8 @@ struct Scorer {
   // Starts the loads that `apply` needs, so that they can overlap the product. `start` is the first key.
   DEVICE void prepare(const Params& p, const WorkItem& item, int start) {
     if constexpr (CUSTOM_MASK) {
+      mask_word[0] = mask_word[1] = {};
+      if (mask_start < 0) return;
       const auto* bits = p.mask_bits + mask_start;
       UNROLL for (int r = 0; r < 2; ++r) mask_word[r] = load_mask_word(bits, item.request, row[r].token, start);
     }
@@ -85,25 +87,24 @@ struct Scorer {
     }
   }
 
-  // Hooks see only the pairs that the built-in masks show, so they may index by position without a check.
+  // For a key that the built-in masks hide, hooks get one that is shown, if the row has any, and their result is
+  // dropped. A branch around them would make ptxas spill and serialise the products.
   template <bool EDGE, int N>
   DEVICE void mask(const Params& p, const Request& request, float (&scores)[N], int r, int first_key) const {
     [[maybe_unused]] const int index = request.index, at = q_pos[r];
+    const int stand_in = SINK_TOKENS > 0 && !holds(span[r], span[r].end - 1) ? span[r].floor : span[r].end - 1;
     u32 shown;
     UNROLL for (int c = 0; c < N / 2; ++c) {
       float& x = scores[fragment_index(r, c)];
       const int key = first_key + column_offset(c);
       if (c % 32 == 0) shown = held_keys(span[r], [&](int bound) { return values_below(bound - key); });
-      if constexpr (!HOOKS) {
-        if (EDGE) x = masked(x, shown, 1u << c % 32);
-        continue;
-      }
-      bool visible = !EDGE || (shown & 1u << c % 32);
-      if constexpr (MASK_MOD) visible = visible && mask_mod(p.tensors, x * unit(), index, row[r].head, at, key);
-      if constexpr (SCORE_MOD) {
-        if (visible) x = score_mod(p.tensors, x * unit(), index, row[r].head, at, key) * LOG2_E;
-      }
+      [[maybe_unused]] int hook_key = key;
+      if (EDGE) hook_key = !HIDES_EARLY_KEYS ? min(key, stand_in) : shown & 1u << c % 32 ? key : stand_in;
+      bool visible = true;
+      if constexpr (MASK_MOD) visible = mask_mod(p.tensors, x * unit(), index, row[r].head, at, hook_key);
+      if constexpr (SCORE_MOD) x = score_mod(p.tensors, x * unit(), index, row[r].head, at, hook_key) * LOG2_E;
       if (!visible) x = -INFINITE;
+      if (EDGE) x = masked(x, shown, 1u << c % 32);
     }
   }
 };

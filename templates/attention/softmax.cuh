@@ -21,12 +21,19 @@ struct NoPause {
 // Any shift gives the same result, so long as the weights stay in range. So a step first tries the shift that it has,
 // and only if a weight comes out too large does it look for the maximum and start again. Few steps do.
 struct Softmax {
-  // A new shift makes the largest weight 2^PEAK. FP8 weights start high, so that small ones do not vanish.
-  static constexpr float PEAK = ValueType::BITS == 8 ? 6.0f : 0.0f;
+  // A new shift makes the largest weight 2^PEAK. FP8 and f16 weights start high, so that small ones do not vanish.
+  static constexpr int PEAK = ValueType::BITS == 8 ? 6 : SAME<ValueType, F16> ? 5 : 0;
   static constexpr float LOWEST = -3.402823466e38f;  // finite, so that a row of -inf gives weights of 0 and no NaN
 
   float shift[2] = {LOWEST, LOWEST};
   float sum[2] = {0, 0};  // of this thread's columns
+
+  // A shift is rounded and the logits are not, so a large one can miss them by more than the weights' type allows.
+  // Those of a score_mod are rounded too.
+  DEVICE static bool is_too_coarse(float of_row) {
+    constexpr float LIMIT = ValueType::BITS == 8 ? 0x1p26f : SAME<ValueType, F16> ? 0x1p28f : 0x1p31f;
+    return !SCORE_MOD && fabsf(of_row) >= LIMIT && of_row != LOWEST;
+  }
 
   // Gives the weights 2^(logit - shift), as the left operand of the value product.
   template <int N, int WORDS>
@@ -67,7 +74,7 @@ struct Softmax {
   // An FP8 weight saturates at code 0x7e. No 16-bit one is larger than their sum.
   template <int WORDS>
   DEVICE static bool too_large(const u32 (&words)[WORDS], const float (&added)[2]) {
-    if constexpr (ValueType::BITS == 16) return fmaxf(added[0], added[1]) > 1024.0f;
+    if constexpr (ValueType::BITS == 16) return fmaxf(added[0], added[1]) > (1024 << PEAK);
     u32 carries = 0;
     UNROLL for (const u32 word : words) carries |= word + 0x02020202;
     return (carries & 0x80808080) != 0;

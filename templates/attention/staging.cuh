@@ -17,7 +17,7 @@ struct StagedRows {
   DEVICE u32 code(int key, int byte) const { return base + key * CODE_BYTES + byte; }
   DEVICE u32 scale(int key, int block) const { return base + SCALES_START + key * SCALE_BYTES + block; }
 
-  DEVICE void fetch(const TileSource& source, const View& codes, const View& scales) const {
+  DEVICE void fetch(const TileSource& source, const CacheView& codes, const CacheView& scales) const {
     gather<CODE_BYTES>(source, codes, [&](int key, int byte) { return code(key, byte); });
     if constexpr (BLOCK_SCALED) gather<SCALE_BYTES>(source, scales, [&](int key, int b) { return scale(key, b); });
   }

@@ -34,11 +34,11 @@ DEVICE void prefetch_keys(const AttentionParams& p, const WorkItem& item, int th
   ROLLED for (int i = thread; PREFETCH_KEYS > 0 && i < PREFETCH_KEYS; i += threads) {
     const int step = item.steps.end - 1 - i / KEYS, key = tile_of(item.steps, step) * KEYS + i % KEYS;
     if (step < item.steps.begin || !holds(item.live, key)) continue;
-    const int k_page = page_of<true>(p.batch.k_table, item.request, key);
-    const int v_page = page_of<true>(p.batch.v_table, item.request, key);
+    const u32 k_page = page_of<true>(p.batch.k_table, item.request, key);
+    const u32 v_page = page_of<true>(p.batch.v_table, item.request, key);
     const int row = row_in_page(item.request, key);
-    prefetch_row<HEAD_DIM>(address(p.k, k_page, row, item.kv_head));
-    if constexpr (!SHARED_KV) prefetch_row<V_DIM>(address(p.v, v_page, row, item.kv_head));
+    if (k_page < p.k.pages) prefetch_row<HEAD_DIM>(address(p.k, k_page, row, item.kv_head));
+    if (!SHARED_KV && v_page < p.v.pages) prefetch_row<V_DIM>(address(p.v, v_page, row, item.kv_head));
   }
 }
 
@@ -46,7 +46,7 @@ DEVICE void prefetch_keys(const AttentionParams& p, const WorkItem& item, int th
 DEVICE bool start_block(const AttentionParams& p, Mailbox<2>& mailbox) {
   if (warp_index() == 0) draw_first_item(p, mailbox);
   __syncthreads();
-  if (mailbox[0].rows == 0) {
+  if (!exists(mailbox[0])) {
     pass_idle(p);
     return false;
   }

@@ -45,14 +45,13 @@ struct Place {
   int page, row;
 
   DEVICE bool is_in(const CacheParams& cache) const {
-    return static_cast<u32>(page) < static_cast<u32>(cache.pages) &&
-           static_cast<u32>(row) < static_cast<u32>(cache.rows);
+    return static_cast<u32>(page) < cache.values.pages && static_cast<u32>(row) < static_cast<u32>(cache.rows);
   }
 };
 
-// A key that the request does not have is in no cache.
-DEVICE Place place_of_key(const CacheParams& cache, const Request& request, int key) {
-  if (key < 0 || key >= request.kv_len) return {-1, 0};
+// A key that the request or its table does not have is in no cache.
+DEVICE Place place_of_key(const BatchParams& batch, const CacheParams& cache, const Request& request, int key) {
+  if (key < 0 || key >= request.kv_len || !has_entry(batch, request, key)) return {-1, 0};
   return {page_of(cache.table, request, key), row_in_page(request, key)};
 }
 

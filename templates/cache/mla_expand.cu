@@ -65,8 +65,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) mla_expand(const __grid
   if (fresh && p.cached.offsets.data) {
     key += index_at(p.cached.offsets, request.index + 1) - index_at(p.cached.offsets, request.index);
   }
-  const Place k_place = place_of_key(p.k, request, key);
-  const Place v_place = place_of_key(p.v, request, key);
+  const Place k_place = place_of_key(p.batch, p.k, request, key);
+  const Place v_place = place_of_key(p.batch, p.v, request, key);
   k.write(p.k, k_place);
   v.write(p.v, v_place);
 }

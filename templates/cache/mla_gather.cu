@@ -28,7 +28,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) mla_gather(const __grid
   const Owner owner = find_owner<ROW_LANES>(p.batch, p.offsets, row);
   if (!owner.found || row >= p.rows) return;
   const int start = p.starts.data ? index_at(p.starts, owner.request.index) : 0;
-  const Place place = place_of_key(p.cache, owner.request, start + row - owner.request.q_start);
+  const Place place = place_of_key(p.batch, p.cache, owner.request, start + row - owner.request.q_start);
 
   // A row past the request's last token becomes 0.
   Piece<CacheType> stored[LANE_PIECES]{};

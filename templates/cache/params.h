@@ -8,13 +8,12 @@ struct IndexArray {
   int stride;
 };
 
-// K or V of a cache. Nothing outside `pages` and `rows` is touched, whatever the indices say.
+// K or V of a cache. Nothing outside its pages and `rows` is touched, whatever the indices say.
 struct CacheParams {
-  View values;
-  View block_scales;  // nvfp4
-  const int* table;   // the batch's k_table or v_table
-  int pages;          // or rows of a linear cache, or 1
-  int rows;           // tokens in each of them
+  CacheView values;
+  CacheView block_scales;  // nvfp4
+  const int* table;        // the batch's k_table or v_table
+  int rows;                // tokens in each page
 };
 
 // Where the new tokens belong.

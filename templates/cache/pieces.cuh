@@ -49,7 +49,7 @@ DEVICE float decode(u32 code) {
   } else if constexpr (SAME<T, E4M3> && FP8_CONVERSIONS) {
     return decode<F16>(e4m3_pair_to_f16(code, 0));
   } else if constexpr (SAME<T, E4M3>) {
-    return (code & 0x7f) == 0x7f ? __uint_as_float(0x7fffffff) : SoftE4M3::decode(code);
+    return (code & 0x7f) == 0x7f ? NOT_A_NUMBER : SoftE4M3::decode(code);
   } else if constexpr (SAME<T, Int8>) {
     return static_cast<signed char>(code);
   } else {

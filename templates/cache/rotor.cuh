@@ -9,8 +9,7 @@ DEVICE Rotation rotation_of(const NewTokens& tokens, const Token& token, int pai
                        : pair < MROPE_THIRD          ? token.position[1]
                                                      : token.position[2];
   if constexpr (ANGLE_TABLE) {
-    const float not_a_number = __uint_as_float(0x7fffffff);
-    if (static_cast<u32>(position) >= static_cast<u32>(tokens.rope_positions)) return {not_a_number, not_a_number};
+    if (static_cast<u32>(position) >= static_cast<u32>(tokens.rope_positions)) return {NOT_A_NUMBER, NOT_A_NUMBER};
     return {load(address<float>(tokens.rope_table, position, pair, 0)),
             load(address<float>(tokens.rope_table, position, pair, 1))};
   } else {

@@ -46,5 +46,6 @@ DEVICE Token read_token(const NewTokens& tokens, InputRow at) {
 }
 
 DEVICE Place place_of_token(const NewTokens& tokens, const Token& token, const CacheParams& cache) {
-  return tokens.slots.data ? place_of_slot(cache, token.slot) : place_of_key(cache, token.request, token.key);
+  return tokens.slots.data ? place_of_slot(cache, token.slot)
+                           : place_of_key(tokens.batch, cache, token.request, token.key);
 }

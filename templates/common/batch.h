@@ -9,6 +9,11 @@ struct View {
   long long head;
 };
 
+// K, V or their block scales. `pages` is the size of the outer dimension, and 1 for contiguous keys.
+struct CacheView : View {
+  unsigned pages;
+};
+
 // A factor for a whole tensor or for each KV head. Null means 1.
 struct Scale {
   const float* data;
@@ -28,8 +33,17 @@ struct BatchParams {
   const int* k_table;        // page ids: a block table or CSR indices
   const int* v_table;        // the same, unless V has its own
   int table_stride;          // between the rows of a block table
+  int table_entries;         // of one row of a block table, or of a whole CSR table
   int requests;
-  View q_positions;  // int
+  int position_rows;  // of q_positions, for each request if it is padded
+  View q_positions;   // int
+};
+
+// The sizes of a run's tensors. `schedule` does not know them, so each item is held against them when it is drawn.
+struct Sizes {
+  int tokens;   // rows of q and out, for each request if they are padded
+  int kv_rows;  // of contiguous KV, or of one row of a linear cache
+  int mask_bytes;
 };
 
 // One request, whatever form its batch came in.

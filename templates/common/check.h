@@ -14,6 +14,7 @@ enum class FaultKind : int {
   page,
   v_page,
   mask_start,
+  mask_room,
   mask_bytes
 };
 
@@ -28,11 +29,8 @@ struct Fault {
 struct CheckParams {
   BatchParams batch;
   const int* mask_indptr;
-  int mask_bytes;
-  int tokens;         // rows of q, for each request if it is padded
-  int table_entries;  // of one row of a block table, or of a whole CSR table
-  int k_outer;        // pages, or rows of a linear cache
+  Sizes sizes;
+  int k_outer;  // pages, or rows of a linear cache
   int v_outer;
-  int kv_rows;  // of contiguous KV, or of one row of a linear cache
   Fault* fault;
 };

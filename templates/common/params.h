@@ -27,14 +27,16 @@ struct Outputs {
 
 struct HookTensors {
   const void* data[8];
+  unsigned long long last[8];  // index
 };
 
 struct AttentionParams {
   TensorMap k_map, v_map;  // [outer, head, row, channel], for kernels that load with TMA
   BatchParams batch;
+  Sizes sizes;
   View q, q_tail;  // q_tail holds the channels from V_DIM on, with SHARED_KV
-  View k, v;
-  View k_block_scales, v_block_scales;
+  CacheView k, v;
+  CacheView k_block_scales, v_block_scales;
   Scale q_scale, k_scale, v_scale;
   const float* sinks;              // [heads]
   const float* slopes;             // [heads], or null for the default ones
@@ -53,5 +55,6 @@ struct CombineParams {
   Outputs outputs;
   WorkHeader* header;
   const WorkItem* split_tiles[LISTS];
-  int tokens;  // rows of `out`, for each request if it is padded; 0 leaves padding alone
+  int tokens;  // rows of `out`, for each request if it is padded
+  int zero_padding;
 };

@@ -1,17 +1,9 @@
-// Reading a batch, and addressing its tensors.
+// Reading a batch. Its index arrays may hold anything, so a length is trusted only as far as a size bears it out.
 #pragma once
-#include "common/batch.h"
-#include "ptx/memory.cuh"
+#include "common/address.cuh"
 
-// Every product is 64 bits wide.
-template <class T = char>
-DEVICE T* address(const View& view, int outer, int row, int head) {
-  return reinterpret_cast<T*>(view.data + outer * view.outer + row * view.row + head * view.head);
-}
-
-DEVICE float scale_of(const Scale& scale, int kv_head) {
-  return scale.data ? load(scale.data + kv_head * scale.stride) : 1.0f;
-}
+// Wraps around, where signed arithmetic would let the compiler drop the checks that follow.
+DEVICE int length_between(u32 from, u32 to) { return static_cast<int>(to - from); }
 
 DEVICE int live_requests(const BatchParams& batch) {
   return batch.live_requests ? max(0, min(load(batch.live_requests), batch.requests)) : batch.requests;
@@ -22,12 +14,12 @@ DEVICE Request read_keys(const BatchParams& batch, int index) {
   Request request{index};
   if (batch.page_indptr) {
     request.kv_start = load(batch.page_indptr + index);
-    const int pages = load(batch.page_indptr + index + 1) - request.kv_start;
-    const int last_page_len = load(batch.last_page_len + index);
-    request.kv_len = pages > 0 ? (pages - 1) * PAGE_SIZE + last_page_len : 0;
+    const int pages = length_between(request.kv_start, load(batch.page_indptr + index + 1));
+    const int last_page_len = max(0, min(load(batch.last_page_len + index), PAGE_SIZE));
+    request.kv_len = pages > 0 ? min(pages - 1, (1 << 30) / max(PAGE_SIZE, 1)) * PAGE_SIZE + last_page_len : 0;
   } else if (batch.kv_indptr) {
     request.kv_start = load(batch.kv_indptr + index);
-    request.kv_len = load(batch.kv_indptr + index + 1) - request.kv_start;
+    request.kv_len = length_between(request.kv_start, load(batch.kv_indptr + index + 1));
   } else {
     request.kv_start = index * batch.table_stride;
     request.kv_len = load(batch.kv_lens + index);
@@ -40,7 +32,7 @@ DEVICE Request read_request(const BatchParams& batch, int index) {
   Request request = read_keys(batch, index);
   if (batch.q_indptr) {
     request.q_start = load(batch.q_indptr + index);
-    request.q_len = load(batch.q_indptr + index + 1) - request.q_start;
+    request.q_len = length_between(request.q_start, load(batch.q_indptr + index + 1));
   } else {
     request.q_len = load(batch.q_lens + index);
   }
@@ -53,7 +45,14 @@ DEVICE int causal_position(const Request& request, int token) { return request.k
 // The position for windows, chunks, encodings and hooks.
 DEVICE int position(const BatchParams& batch, const Request& request, int token) {
   if (!batch.q_positions.data) return causal_position(request, token);
-  return load(address<int>(batch.q_positions, request.index, request.q_start + token, 0));
+  const u32 row = min(static_cast<u32>(request.q_start) + token, batch.position_rows - 1u);
+  return load(address<int>(batch.q_positions, request.index, row, 0));
+}
+
+// Whether the request's page table has an entry for a key, which is not negative.
+DEVICE bool has_entry(const BatchParams& batch, const Request& request, u32 key) {
+  const int first = batch.page_indptr ? request.kv_start : 0;
+  return PAGE_SIZE == 0 || (first >= 0 && first + key / max(PAGE_SIZE, 1) < static_cast<u32>(batch.table_entries));
 }
 
 // A key is in row `row_in_page` of page `page_of`. Contiguous KV is one long page, and a linear cache one for each row.

@@ -12,6 +12,7 @@ using i64 = long long;
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define INFINITE __uint_as_float(0x7f800000)
+#define NOT_A_NUMBER __uint_as_float(0x7fffffff)
 
 // clang-format off
 struct F16   { u16 bits; static constexpr int BITS = 16; };

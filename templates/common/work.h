@@ -14,11 +14,16 @@ struct Steps {
   int plain_begin, plain_end;  // the tiles in which the built-in masks hide nothing from the item's rows
 };
 
+constexpr int NO_MORE_WORK = -1;
+
+// The `kv_len` of a request whose keys reach past their table or tensor. It reads none, and its rows become NaN.
+constexpr int OVERRUN = -1;
+
 // Some query rows of one request, against some of its key tiles. A row is a (token, head in the group) pair.
 struct alignas(16) WorkItem {
   Request request;
   KeySpan live;         // what any query of the request may see; other keys may hold anything
-  int first_row, rows;  // no rows: the work has run out
+  int first_row, rows;  // no rows if q lacks them, and NO_MORE_WORK after the last item
   int kv_head;          // set when the item is drawn: one entry of a list serves every KV head
   Steps steps;
   int split, splits;  // which part of the rows' keys this is

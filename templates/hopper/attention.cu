@@ -16,7 +16,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     fence_async_proxy();
   }
   __syncthreads();
-  if (shared().mailbox[0].rows == 0) return pass_idle(p);
+  if (!exists(shared().mailbox[0])) return pass_idle(p);
 
   if (warp < LOADERS / 32) {
     if constexpr (CONSUMER_REGISTERS > 0) shrink_registers<PRODUCER_REGISTERS>();

@@ -61,6 +61,7 @@ class Consumer {
     multiply_keys();
     multiply_values();
     if constexpr (!HOLDS_TURN) pass_turn();
+    carry.move_shift(softmax, step + group, steps);  // the groups carry at different steps
     await_scores<1>();
     apply_masks(scores);
     if constexpr (HOLDS_TURN) pass_turn();
@@ -70,8 +71,8 @@ class Consumer {
       await_values<0>();
     };
     softmax.weigh(weights, scores, scorer.to_log2(), false, pause, [&](const Rescale& rescale) { rescale.apply(out); });
-    out_is_empty = carry.take(out, softmax, step + group);  // the groups do this at different steps
-    if constexpr (HIDES_EARLY_KEYS) ready_values();         // otherwise only an item's first tile can hold dead keys
+    out_is_empty = carry.take(out, softmax, step + group);
+    if constexpr (HIDES_EARLY_KEYS) ready_values();  // otherwise only an item's first tile can hold dead keys
   }
 
   // The next item's queries are fetched under this one's last product, and this one's results are written under the
@@ -81,12 +82,12 @@ class Consumer {
     take_turn<false>();
     multiply_values();
     receive();
-    const bool more = item->rows > 0;
+    const bool more = exists(*item);
     if (more && group == 0) await_tile(keys);
     multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
     await_values<1>();
-    carry.give_back(out, softmax);
+    carry.give_back(out, softmax.shift);
     write_rows(p, done, warp_row, 0, out, softmax);
     if (more) {
       begin_item();

@@ -9,7 +9,7 @@ DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
   auto& mailbox = shared().mailbox;
 
-  ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
+  ROLLED for (u32 drawn = 0; exists(mailbox[drawn]); ++drawn) {
     const WorkItem item = mailbox[drawn];
     const Steps steps = item.steps;
     Loader::Source keys = Loader::find<true>(item, p.batch.k_table, tile_of(steps, steps.end - 1)), values;

@@ -25,7 +25,7 @@ class Consumer {
   DEVICE void run() {
     const WorkItem* item = receiver.receive();
     enter_stream_order(p);
-    for (; item->rows > 0; item = receiver.receive()) {
+    for (; exists(*item); item = receiver.receive()) {
       if (group == 0) {
         lead(*item);
       } else {

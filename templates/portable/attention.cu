@@ -47,7 +47,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   auto& mailbox = shared().mailbox;
   if (!start_block(p, mailbox)) return;
 
-  ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
+  ROLLED for (u32 drawn = 0; exists(mailbox[drawn]); ++drawn) {
     attend(p, mailbox[drawn]);
     if (warp_index() == 0) draw_item(p, mailbox.deck, take_ticket(p, mailbox.deck), mailbox[drawn + 1]);
     __syncthreads();

@@ -12,23 +12,23 @@ struct Checker {
   }
 
   DEVICE bool queries_fit(const Request& request) {
-    return within(FaultKind::q_start, request.q_start, 0, p.tokens) &&
-           within(FaultKind::q_len, request.q_len, 0, p.tokens - request.q_start);
+    return within(FaultKind::q_start, request.q_start, 0, p.sizes.tokens) &&
+           within(FaultKind::q_len, request.q_len, 0, p.sizes.tokens - request.q_start);
   }
 
   DEVICE bool keys_fit(const Request& request) {
     const BatchParams& batch = p.batch;
-    i64 room = PAGE_SIZE ? i64{p.table_entries} * PAGE_SIZE : p.kv_rows;
+    i64 room = PAGE_SIZE ? i64{batch.table_entries} * PAGE_SIZE : p.sizes.kv_rows;
     i64 kv_len = request.kv_len;
     if (batch.page_indptr) {
       const i64 pages = i64{load(batch.page_indptr + request.index + 1)} - request.kv_start;
       const int last = pages > 0 ? load(batch.last_page_len + request.index) : PAGE_SIZE;
-      if (!within(FaultKind::kv_start, request.kv_start, 0, p.table_entries)) return false;
+      if (!within(FaultKind::kv_start, request.kv_start, 0, batch.table_entries)) return false;
       if (!within(FaultKind::last_page_len, last, 1, PAGE_SIZE)) return false;
       kv_len = (pages - 1) * PAGE_SIZE + last;
       room -= i64{request.kv_start} * PAGE_SIZE;
     } else if (batch.kv_indptr) {
-      if (!within(FaultKind::kv_start, request.kv_start, 0, p.kv_rows)) return false;
+      if (!within(FaultKind::kv_start, request.kv_start, 0, p.sizes.kv_rows)) return false;
       room -= request.kv_start;
     } else if (PAGE_SIZE == 0 && kv_len != 0) {
       if (!within(FaultKind::cache_row, request.kv_outer, 0, p.k_outer - 1)) return false;
@@ -40,9 +40,10 @@ struct Checker {
     if (!CUSTOM_MASK) return true;
     const int start = load(p.mask_indptr + request.index);
     const i64 needed = (i64{request.q_len} * (TAIL_MASK ? request.q_len : request.kv_len) + 7) / 8;
-    return within(FaultKind::mask_start, start, 0, p.mask_bytes) &&
+    return within(FaultKind::mask_start, start, 0, p.sizes.mask_bytes) &&
+           within(FaultKind::mask_room, needed, 0, p.sizes.mask_bytes - start) &&
            within(FaultKind::mask_bytes, i64{load(p.mask_indptr + request.index + 1)} - start, needed,
-                  p.mask_bytes - start);
+                  p.sizes.mask_bytes - start);
   }
 
   // Only pages that hold a key which some query may see need to exist. Lanes share the table.

@@ -13,8 +13,8 @@ DEVICE bool has_own_positions(const BatchParams& batch) { return (WINDOW > 0 || 
 DEVICE PositionRange position_range(const BatchParams& batch, const Request& request) {
   if (!has_own_positions(batch)) return {causal_position(request, 0), request.kv_len - 1};
   PositionRange range{MAX_KV_LEN, -MAX_KV_LEN};
-  for (int token = 0; token < request.q_len; ++token) {
-    const int at = position(batch, request, token);
+  for (int token = 0; token < min(request.q_len, batch.position_rows); ++token) {
+    const int at = max(-MAX_KV_LEN, min(position(batch, request, token), MAX_KV_LEN));
     range = {min(range.least, at), max(range.most, at)};
   }
   return range;

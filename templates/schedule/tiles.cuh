@@ -27,8 +27,10 @@ struct RequestRound {
 DEVICE RequestPlan plan_request(const ScheduleParams& p, int index) {
   RequestPlan plan{read_request(p.batch, index)};
   Request& request = plan.request;
-  request.q_len = max(0, min(request.q_len, MAX_ROWS / HEADS));
-  request.kv_len = max(0, min(request.kv_len, MAX_KV_LEN));
+  request.q_len = request.q_start < 0 ? 0 : max(0, min(request.q_len, MAX_ROWS / HEADS));
+  const int last_key = max(request.kv_len, 0) - 1;
+  request.kv_len =
+      last_key < 0 || (last_key < MAX_KV_LEN && has_entry(p.batch, request, last_key)) ? last_key + 1 : OVERRUN;
   plan.list = request.q_len * GROUP <= DECODE_REQUEST_ROWS || p.blocks[PREFILL_LIST] == 0 ? DECODE_LIST : PREFILL_LIST;
   plan.positions = position_range(p.batch, request);
   return plan;
@@ -45,11 +47,13 @@ DEVICE void set_steps(WorkItem& tile, int list, const KeySpan& any) {
   tile.steps.end = max(end - tile.steps.gap, tile.steps.begin + 1);
 }
 
-DEVICE WorkItem make_tile(const BatchParams& batch, const RequestPlan& plan, int index) {
+DEVICE WorkItem make_tile(const BatchParams& batch, const RequestPlan& plan, u32 index) {
   const Request& request = plan.request;
   WorkItem tile{request, live_keys(plan.request, plan.positions)};
-  tile.first_row = index * tile_rows(plan.list);
-  tile.rows = min(tile_rows(plan.list), request.q_len * GROUP - tile.first_row);
+  const int rows = request.q_len * GROUP;
+  tile.first_row =
+      min(index, static_cast<u32>(rows) / tile_rows(plan.list)) * tile_rows(plan.list);  // lest sums wrapped
+  tile.rows = min(tile_rows(plan.list), rows - tile.first_row);
 
   const int first = causal_position(request, tile.first_row / GROUP);
   const int last = causal_position(request, (tile.first_row + tile.rows - 1) / GROUP);

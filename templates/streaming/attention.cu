@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   auto& mailbox = shared().mailbox;
   if (!start_block(p, mailbox)) return;
 
-  ROLLED for (u32 drawn = 0; mailbox[drawn].rows > 0; ++drawn) {
+  ROLLED for (u32 drawn = 0; exists(mailbox[drawn]); ++drawn) {
     attend(p, mailbox[drawn], warp);
     const u32 ticket = warp == 0 ? take_ticket(p, mailbox.deck) : 0;
     __syncthreads();

@@ -26,7 +26,7 @@ struct StoredRows {
   DEVICE u32 at(int key, int byte) const { return base + key * ROW_STRIDE + byte; }
   DEVICE u32 scale(int key, int block) const { return load_shared<u8>(at(key, 32 * SLICES + block)); }
 
-  DEVICE void fetch(const TileSource& source, const View& codes, const View& scales) const {
+  DEVICE void fetch(const TileSource& source, const CacheView& codes, const CacheView& scales) const {
     const int first = team() % 4 * TEAM_KEYS;
     gather<BYTES, 32 * SLICES>(source, codes, [&](int key, int byte) { return at(first + key, byte); });
     if constexpr (BLOCK_SCALED) {

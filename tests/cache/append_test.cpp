@@ -237,6 +237,19 @@ TEST_F(SmallAppend, PlacesOutsideTheCacheAreNotWritten) {
   EXPECT_TRUE(stage.matches_host(cache));
 }
 
+// The next entry is another request's page, or lies outside the table.
+TEST_F(SmallAppend, KeysPastTheTableAreNotWritten) {
+  args.positions = stage.ints({0, 1});
+  batch = {.q_indptr = stage.ints({0, 1, 2}), .page_table = stage.ints({0, 1}, {2, 1}), .kv_lens = stage.ints({3, 3})};
+  write.append(batch, args);
+  batch = {.q_indptr = batch.q_indptr,
+           .page_indptr = stage.ints({-1, 0, 3}),
+           .page_indices = stage.ints({0, 1}),
+           .last_page_len = stage.ints({1, 1})};
+  write.append(batch, args);
+  EXPECT_TRUE(stage.matches_host(cache));
+}
+
 TEST_F(SmallAppend, APositionOutsideTheTableGivesNaN) {
   args.positions = stage.ints({3, 4});
   write.append(batch, args);

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 
@@ -83,6 +85,40 @@ TEST(PagedCacheTest, AWindowGivesBackPassedPagesAndKeepsTheSinkTokens) {
   EXPECT_TRUE(fails([&] { cache.admit(2, {.of = 1, .tokens = 12}); }, "accepted: 13 to 14"));
   while (cache.length(1) < 999) cache.extend({{1, 1}});
   EXPECT_EQ(cache.pages(1).front(), 0);
+}
+
+// Long runs of entries stay or move on the device, while requests grow, fork, change places and sit steps out.
+TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
+  for (const Mask& mask : {Mask{}, Mask{.window = 50000, .sink_tokens = 6}}) {
+    Stage stage{rig()};
+    constexpr int pages = 150000;
+    PagedCache cache(layer(mask), {.pages = pages,
+                                   .requests = 6,
+                                   .max_len = 90000,
+                                   .storage = {stage.zeros(DType::int32, {pages, 1})},
+                                   .device = rig().device});
+    std::uint64_t draws = 0;
+    const auto below = [&](int count) { return static_cast<int>(random_bits(7, draws++) % count); };
+    for (int turn = 0; turn < 200; ++turn) {
+      if (const RequestId id = below(30); cache.contains(id)) cache.free(id);
+      std::vector<Extension> step;
+      for (RequestId id = 0; id < 6; ++id) {
+        const bool fresh = !cache.contains(id);
+        if (fresh && cache.contains(id - 1) && below(2) == 0) {
+          cache.admit(id, {id - 1, cache.length(id - 1)});
+        } else if (fresh) {
+          cache.admit(id);
+        }
+        if (below(12) > 0) step.push_back({id, cache.length(id) == 0 ? below(80000) : below(3)});
+      }
+      if (below(4) == 0) std::ranges::reverse(step);
+      const Batch& batch = cache.extend(step);
+      Ints expected;
+      for (const Extension& each : step) std::ranges::copy(cache.pages(each.id), std::back_inserter(expected));
+      ASSERT_EQ(read(batch.page_indptr).back(), std::ssize(expected));
+      ASSERT_TRUE(read(batch.page_indices.slice(0, 0, std::ssize(expected))) == expected) << "turn " << turn;
+    }
+  }
 }
 
 TEST(PagedCacheTest, RefusesMistakesByName) {

@@ -281,8 +281,8 @@ struct ServingCase {
 };
 
 void check_serving(const Rig& rig, const ServingCase& test) {
-  const bool all = rig.large() || test::settings().all;
-  if (!all && !test.emulated) GTEST_SKIP() << "it needs a GPU, or ATTNJIT_TEST_ALL=1";
+  const bool all = test::settings().runs_slow_cases();
+  if (!all && !test.emulated) GTEST_SKIP() << "it needs a GPU, or ATTNJIT_TEST_SLOW=1";
   Scenario scenario{rig.load(test.spec, Operation::append), rig.load(test.spec), draw_arrivals(rig.large())};
   Stage stage(rig);
   for (int n = 0; n < layers; ++n) scenario.layers.push_back(make_layer(stage, test.spec, scenario.arrivals));

@@ -9,4 +9,4 @@ add_library(kept_bundle INTERFACE)
 target_include_directories(kept_bundle SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})
 
 attnjit_test(cache_stress_tests SOURCES cache_test.cpp)
-attnjit_test(jit_tests SOURCES planner_test.cpp LIBRARIES kept_bundle)
+attnjit_test(jit_tests SOURCES abi_test.cpp identity_test.cpp planner_test.cpp LIBRARIES kept_bundle)

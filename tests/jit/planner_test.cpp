@@ -146,6 +146,28 @@ TEST_F(Loading, ReportsRegistersAndStack) {
   EXPECT_FALSE(resources_in("g++ has nothing to say"));
 }
 
+TEST_F(Loading, WarnsOfAKernelThatSpillsAlsoWhenItIsCached) {
+  const Plan plan = tiny_plan(Arch::sm_80, R"(float a[400];
+      _Pragma("unroll") for (int i = 0; i < 400; ++i) a[i] = ((volatile float*)out)[i];
+      _Pragma("unroll") for (int i = 0; i < 400; ++i) ((volatile float*)out)[i] = a[399 - i];)");
+  load(plan, 80);
+  EXPECT_EQ(events, (std::vector{EventKind::cache_miss, EventKind::compiled, EventKind::warning, EventKind::loaded}));
+  load(plan, 80);
+  EXPECT_EQ(events, (std::vector{EventKind::cache_hit, EventKind::warning, EventKind::loaded}));
+  EXPECT_TRUE(mentions(
+      slowdown_in("ptxas info    : (C7512) Potential Performance Loss: wgmma.mma_async instructions are serialized"),
+      "(C7512)"));
+}
+
+TEST_F(Loading, Nvrtc120NamesTheVersionThatFp8OnAdaNeeds) {
+  options.nvrtc = environment("ATTNJIT_TEST_NVRTC_12_0");
+  if (options.nvrtc.empty() && environment("CI").empty()) GTEST_SKIP() << "ATTNJIT_TEST_NVRTC_12_0 is not set";
+  const Spec spec{.heads = 1, .head_dim = 16, .kv_dtype = DType::fp8_e4m3};
+  EXPECT_TRUE(
+      fails_with(no_compiler, "12.1 or later", [&] { compile(make_plan(spec, Operation::append, Arch::sm_89)); }));
+  EXPECT_TRUE(mentions(compile(make_plan(spec, Operation::append, Arch::sm_86)).log, "NVRTC 12.0"));
+}
+
 TEST_F(Loading, AnErrorShowsItsLines) {
   const Plan plan = tiny_plan(Arch::sm_80, "int a = 1;\n*out = b;");
   EXPECT_TRUE(fails_with(compile_failed, "identifier \"b\" is undefined", [&] { compile(plan); }));
@@ -217,6 +239,17 @@ TEST_F(Bundles, LoadWithNoCompilerAndNoCache) {
   }
   EXPECT_EQ(load(tiny_plan(Arch::sm_89), 89), cubin_of(ampere, "sm_80", false));
   EXPECT_TRUE(fails_with(no_compiler, "--arch sm_120", [&] { load(tiny_plan(Arch::sm_120), 120); }));
+}
+
+TEST_F(Bundles, ServeEverySpecThatAgreesInTheKeysUsed) {
+  Spec spec = small_spec();
+  options.bundles = {bundle({make_plan(spec, Operation::merge, Arch::sm_90a)})};
+  options.compile = false;
+  spec.mask.window = 7;
+  load(make_plan(spec, Operation::merge, Arch::sm_90a));
+  EXPECT_EQ(events.front(), EventKind::bundle_hit);
+  spec.heads = 8;
+  EXPECT_TRUE(fails_with(no_compiler, "No bundle has", [&] { load(make_plan(spec, Operation::merge, Arch::sm_90a)); }));
 }
 
 TEST_F(Bundles, OutliveARetuning) {

@@ -100,7 +100,7 @@ DEVICE_TEST(Batches, Requests528) {
 }
 
 DEVICE_TEST(Batches, Requests66000) {
-  if (!rig.large()) GTEST_SKIP() << "it needs a GPU";
+  if (!settings().runs_slow_cases()) GTEST_SKIP() << "it needs a GPU, or ATTNJIT_TEST_SLOW=1";
   const Spec spec = spec_with(R"("heads": 2, "kv_heads": 1, "head_dim": 64, "page_size": 1)");
   EXPECT_TRUE(computes(rig, generate(spec, many_short_requests(66000), {.keys = KeyForm::csr})));
 }

@@ -72,6 +72,9 @@ DEVICE_TEST(CheckBatch, IgnoresPagesBehindTheWindowAndDeadRequests) {
   EXPECT_EQ(verdict(rig, problem), "");
   entry(problem.args.mask_indptr, 3) = entry(problem.args.mask_indptr, 2) + 174;
   EXPECT_TRUE(verdict(rig, problem).starts_with("request 2: its count of bytes by mask_indptr is 174; accepted: 175"));
+  Problem cut = problem;
+  cut.args.mask_bits.shape[0] = entry(problem.args.mask_indptr, 2) + 50;
+  EXPECT_EQ(verdict(rig, cut), "request 2: its mask needs 175 bytes, and mask_bits has 50 from its offset on");
   entry(problem.batch.live_requests, 0) = 7;
   EXPECT_EQ(verdict(rig, problem), "live_requests is 7; accepted: 0 to 6");
 }

@@ -1,7 +1,9 @@
 // Values at the edges: rows that see nothing, scores out of range, far positions, and results that must be exact.
 #include <cmath>
+#include <cstdio>
 
 #include "kernels/check.h"
+#include "support/formatted.h"
 
 namespace attnjit::test {
 namespace {
@@ -93,7 +95,7 @@ DEVICE_TEST(Range, RopeAnglesAreAccurateAtAMillion) {
 
 // With positive values the accumulators only grow, and one with too few bits stops taking in new keys.
 DEVICE_TEST(Range, Fp8IsAccurateAt128kKeys) {
-  if (!rig.large() && !settings().all) GTEST_SKIP() << "it needs a GPU, or ATTNJIT_TEST_ALL=1";
+  if (!settings().runs_slow_cases()) GTEST_SKIP() << "it needs a GPU, or ATTNJIT_TEST_SLOW=1";
   const Spec spec = spec_with(R"("heads": 2, "kv_heads": 1, "dtype": "fp8_e4m3")");
   const Problem problem = generate(spec, {{1, 131072}, {40, 131072}});
   change_cache(problem, problem.args.v, [](double value) { return std::abs(value); });
@@ -103,6 +105,67 @@ DEVICE_TEST(Range, Fp8IsAccurateAt128kKeys) {
   // The rounding of P averages out over so many keys, so the bound is that of the bf16 output.
   EXPECT_TRUE(matches(problem, run(rig, attention, placed), reference::attend_rows(problem, sample_rows(problem)),
                       reference::row_tolerance(spec_with())));
+}
+
+// One strong key has a value of -1, and all others 1. Each query's logit for it lies further above theirs.
+void expect_tail_kept(const Rig& rig, const std::string& dtype, int keys, int strong, double limit) {
+  constexpr int queries = 72;
+  const Spec spec = spec_with(R"("heads": 1, "kv_heads": 1, "head_dim": 16, "page_size": 0, "mask": "none", "scale": 1,
+                                 "out_dtype": "f16", "dtype": ")" +
+                              dtype + '"');
+  Problem problem = generate(spec, {{queries, keys}}, {.scales = ProblemOptions::Scales::none});
+  problem.capacity.splits = 1;
+  const AttentionArgs& args = problem.args;
+  change_cache(problem, args.k, [](double) { return 0; });
+  change_cache(problem, args.v, [](double) { return 1; });
+  const auto gap_of = [](int query) { return std::array{4 + std::floor(query / 6.0), query % 6 / 64.0}; };
+  for (int c = 0; c < 2; ++c) {
+    reference::set(args.k, {strong, 0, c}, 1);
+    reference::set(args.v, {strong, 0, c}, -1);
+    for (int query = 0; query < queries; ++query) reference::set(args.q, {query, 0, c}, gap_of(query)[c]);
+  }
+  DeviceProblem placed(rig.device, problem);
+  const Result result = run(rig, rig.load(spec), placed);
+  double worst = 0;
+  for (int query = 0; query < queries; ++query) {
+    const double weight = std::exp(gap_of(query)[0] + gap_of(query)[1]);
+    const double error = reference::get(result.out, {query, 0, 0}) - (keys - 1 - weight) / (keys - 1 + weight);
+    EXPECT_LE(std::abs(error), limit) << dtype << ", " << keys << " keys, query " << query;
+    worst = std::max(worst, std::abs(error));
+  }
+  std::printf("%s, %d keys, strong key %d: off by at most %.4f\n", dtype.c_str(), keys, strong, worst);
+}
+
+const bool tail_tests_added = [] {
+  const auto keys = [] { return settings().runs_slow_cases() ? 1 << 20 : 1 << 16; };
+  const auto fp8 = [=](const Rig& rig) {
+    expect_tail_kept(rig, "fp8_e4m3", keys(), keys() - 1, 0.05);
+    expect_tail_kept(rig, "fp8_e4m3", 1 << 16, 1 << 15, 0.05);
+  };
+  const auto f16 = [=](const Rig& rig) { expect_tail_kept(rig, "f16", keys(), keys() - 1, 0.02); };
+  return add_device_test("Range", "Fp8KeepsALongDiffuseTail", fp8, Families::hopper) &&
+         add_device_test("Range", "F16KeepsALongDiffuseTail", f16);
+}();
+
+// The limits are those of docs/limits.md.
+DEVICE_TEST(Range, LogitsAreRightUpToTheirLimitAndNanBeyond) {
+  for (const auto& [dtype, limit] : {std::pair{"f16", 1.8e8}, {"bf16", 1.4e9}, {"fp8_e4m3", 4e7}}) {
+    const std::string members = formatted(R"("dtype": "{}", "scale": 20011, "head_dim": 16)", dtype);
+    for (const double sign : {1.0, -1.0}) {
+      const auto problem_at = [&](double logit) {
+        Problem problem =
+            uniform_scores(members, {{1, 700}, {40, 300}}, 32 * sign, std::min(logit / 20011 / 16 / 32, 448.0));
+        problem.args.q_scale = problem.args.k_scale = {};
+        problem.capacity.splits = 2;
+        return problem;
+      };
+      EXPECT_TRUE(computes(rig, problem_at(0.9 * limit))) << dtype;
+      const Problem beyond = problem_at(3e9);
+      DeviceProblem placed(rig.device, beyond);
+      const Result result = run(rig, rig.load(beyond.spec), placed);
+      for (const int token : {0, 40}) EXPECT_TRUE(std::isnan(reference::get(result.out, {token, 0, 0}))) << dtype;
+    }
+  }
 }
 
 DEVICE_TEST(Bits, DoNotDependOnTiming) {

@@ -83,6 +83,30 @@ DEVICE_TEST(Launches, QueuedStepsShareOneWorkspace) {
   }
 }
 
+// As the layers of a model with and without RoPE do. The batch is that of the cache write, positions and all.
+DEVICE_TEST(Launches, LayersThatDifferInTheCacheWriteShareASchedule) {
+  const Problem problem = generate(spec_with(), {{1, 300}, {40, 40}});
+  const Dispatch plain = rig.load(problem.spec);
+  const Dispatch rotated =
+      rig.load(spec_with(R"("position_encoding": {"type": "rope", "apply": "on_write"}, "append": {"qk_norm": true})"));
+  const auto turn = rig.exclusive();
+  DeviceProblem placed(rig.device, problem);
+  placed.batch.q_positions = {placed.memory.allocate_poisoned(41 * sizeof(int)), DType::int32, {41}};
+  plain.run(rotated.schedule(placed.batch, placed.capacity, placed.workspace(rotated)), placed.args);
+  EXPECT_TRUE(matches(problem, placed.result(), reference::attend(problem)));
+}
+
+DEVICE_TEST(Launches, DependentLaunchesCanBeSwitchedOff) {
+  PlannerOptions options = planner_options();
+  options.device = rig.device;
+  options.dependent_launch = false;
+  const Planner planner(options);
+  const Problem problem = generate(spec_with(), mixed_batch(rig));
+  DeviceProblem placed(rig.device, problem);
+  const Result result = run(rig, planner.load(planner.plan(problem.spec, Operation::attention, rig.arch)), placed);
+  EXPECT_TRUE(matches(problem, result, expected_of(rig, problem, placed)));
+}
+
 DEVICE_TEST(Launches, AThreadWithNoContextMayCall) {
   const Problem problem = generate(spec_with(), {{1, 300}, {40, 40}});
   const Dispatch attention = rig.load(problem.spec);

@@ -109,6 +109,11 @@ TEST(Model, KnowsEachFamilysOwnKeys) {
   EXPECT_TRUE(mentions(model("falcon", R"("alibi": true)").notes().at(0), "slopes"));
 }
 
+TEST(Model, NotesPaliGemmasTwoWayPrefix) {
+  const Model imported = model("paligemma", R"("text_config": {"model_type": "gemma"}, "vision_config": {})");
+  EXPECT_TRUE(mentions(imported.notes().at(0), "a prefix whose tokens all see each other"));
+}
+
 TEST(Model, ReadsBothSpellingsOfRope) {
   EXPECT_EQ(
       model("phi", R"("rope_theta": 7e4, "partial_rotary_factor": 0.25, "rope_scaling": {"type": "yarn", "factor": 4})")

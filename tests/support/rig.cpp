@@ -33,6 +33,7 @@ PlannerOptions options_for(Arch arch, std::shared_ptr<detail::Device> device) {
 const Settings& settings() {
   static const Settings read{.gpu = number_in("ATTNJIT_TEST_EMULATE") != 0 ? std::nullopt : detail::installed_arch(),
                              .small = number_in("ATTNJIT_TEST_SMALL") != 0,
+                             .slow = number_in("ATTNJIT_TEST_SLOW") != 0 || number_in("ATTNJIT_TEST_ALL") != 0,
                              .all = number_in("ATTNJIT_TEST_ALL") != 0,
                              .seed = number_in("ATTNJIT_TEST_SEED")};
   return read;

@@ -15,10 +15,13 @@ namespace attnjit::test {
 struct Settings {
   std::optional<Arch> gpu{};  ///< Nothing if there is none, or with `ATTNJIT_TEST_EMULATE=1`.
   bool small = false;         ///< `ATTNJIT_TEST_SMALL=1`: the emulator's cases and sizes on the GPU, for sanitizers.
-  bool all = false;           ///< `ATTNJIT_TEST_ALL=1`: every case, however long it takes.
+  bool slow = false;          ///< `ATTNJIT_TEST_SLOW=1`: every named case, as CI runs them.
+  bool all = false;           ///< `ATTNJIT_TEST_ALL=1`: also every point of the grids, and more drawn specs.
   std::uint64_t seed = 0;     ///< `ATTNJIT_TEST_SEED`, for the emulator's interleaving and for drawn cases.
 
   bool large() const { return gpu && !small; }
+  /// Whether to run the cases that take long in the emulator.
+  bool runs_slow_cases() const { return large() || slow; }
 };
 
 const Settings& settings();

@@ -54,6 +54,12 @@ class SharedGpu final : public detail::Device {
     const std::scoped_lock turn(gpu_mutex());
     gpu_->release(data);
   }
+  void queue_uploads(std::span<const detail::Upload> uploads, Stream stream) override {
+    in_turn(user_, [&] { gpu_->queue_uploads(uploads, stream); });
+  }
+  bool is_capturing(Stream stream) const override {
+    return in_turn(user_, [&] { return gpu_->is_capturing(stream); });
+  }
   void upload(void* to, const void* from, std::size_t bytes, Stream stream) override {
     in_turn(user_, [&] { gpu_->upload(to, from, bytes, stream); });
   }

@@ -5,6 +5,7 @@
 #include "emulator/grid.h"
 #include "emulator/host_compiler.h"
 #include "emulator/tensor_map.h"
+#include "plan/target.h"
 #include "support/fail.h"
 
 namespace attnjit::emulator {
@@ -13,25 +14,8 @@ namespace {
 using detail::fail;
 
 detail::DeviceInfo describe(const Options& options) {
-  const auto info = [&](int compute_capability, int shared_kib) {
-    return detail::DeviceInfo{formatted("emulated {}", name(options.arch)), compute_capability, options.sms,
-                              shared_kib << 10};
-  };
-  switch (options.arch) {
-    case Arch::sm_80:
-      return info(80, 163);
-    case Arch::sm_86:
-      return info(86, 99);
-    case Arch::sm_89:
-      return info(89, 99);
-    case Arch::sm_90a:
-      return info(90, 227);
-    case Arch::sm_100:
-      return info(100, 227);
-    case Arch::sm_120:
-      return info(120, 99);
-  }
-  detail::refuse("arch is {}, which is no Arch", static_cast<int>(options.arch));
+  const detail::Target& target = detail::target_of(options.arch);
+  return {formatted("emulated {}", target.name), target.capability, options.sms, target.shared_bytes_per_block};
 }
 
 // What a device shares with its functions. Holding the lock for a whole call puts all streams in one order.

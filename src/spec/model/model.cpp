@@ -53,6 +53,12 @@ DType dtype_of(const Json& root, const Json& decoder) {
   return DType::bf16;
 }
 
+/// PaliGemma, and ColPali, which is built on it. Their configs need not say so.
+bool has_two_way_prefix(const Json& root) {
+  const std::string type = root["model_type"].value_or(std::string());
+  return type == "paligemma" || type == "colpali";
+}
+
 void check_decoder(const Config& config) {
   if (config.flag("use_bidirectional_attention") || !config["is_causal"].value_or(true)) {
     fail(ErrorCode::unsupported,
@@ -102,8 +108,13 @@ Model Model::from_json(std::string_view text, const Deployment& deployment) {
 
   Model model;
   model.type_ = family.model_type;
-  if (root["vision_config"])
+  if (has_two_way_prefix(root)) {
+    model.notes_.emplace_back(
+        "the image and the prompt are a prefix whose tokens all see each other; the specs are causal, so prefill it "
+        "with \"mask\": \"none\"");
+  } else if (root["vision_config"]) {
     model.notes_.emplace_back("the specs are those of the text decoder, and treat image tokens as causal");
+  }
   bool length_matters = false;
   for (int index = 0; index < config.count("num_hidden_layers"); ++index) {
     const LayerDraft draft = draft_layer(family, config, index, dtype_of(root, decoder));

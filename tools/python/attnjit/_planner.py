@@ -58,8 +58,9 @@ class Planner:
         cache_dir: str | PathLike[str] | None = None,
         bundles: Sequence[str | PathLike[str]] = (),
         compile: bool = True,
+        dependent_launch: bool | None = None,
     ) -> None:
-        self._native = _core.Planner(arch, cache_dir, bundles, compile)
+        self._native = _core.Planner(arch, cache_dir, bundles, compile, dependent_launch)
         self._site = None if device is None else open_site(device, arch)
 
     def plan(self, spec: Spec, operation: str = "attention") -> Plan:

@@ -6,9 +6,7 @@
 #include <map>
 #include <span>
 
-#include "dlpack.h"
 #include "emulator/emulator.h"
-#include "support/fail.h"
 #include "support/text.h"
 
 namespace attnjit::python {
@@ -69,11 +67,9 @@ Export export_by_capsule(std::string_view name, nb::handle object, Stream stream
   return result;
 }
 
-Export export_tensor(std::string_view name, nb::handle object, Stream stream) {
-  const dlpack::ExchangeApi* api = exchange_api(object.type());
-  if (api == nullptr) return export_by_capsule(name, object, stream);
+Export export_by_api(const dlpack::ExchangeApi& api, nb::handle object) {
   Export result{.owner = nb::borrow(object)};
-  if (api->view(object.ptr(), &result.tensor) != 0) throw nb::python_error();
+  if (api.view(object.ptr(), &result.tensor) != 0) throw nb::python_error();
   return result;
 }
 
@@ -104,13 +100,13 @@ DType dtype_of(std::string_view name, const dlpack::Tensor& tensor) {
 void check_place(std::string_view name, const dlpack::Tensor& tensor, const Site& site) {
   const bool on_cpu = tensor.device_type == dlpack::cpu || tensor.device_type == dlpack::cuda_host;
   const bool on_gpu = tensor.device_type == dlpack::cuda;
-  if (site.gpu ? (on_gpu && tensor.device_id == *site.gpu) || tensor.device_type == dlpack::cuda_managed : on_cpu)
-    return;
+  const std::optional<int> gpu = site.gpu();
+  if (gpu ? (on_gpu && tensor.device_id == *gpu) || tensor.device_type == dlpack::cuda_managed : on_cpu) return;
   refuse("{} is on {}; expected {}", name,
          on_cpu   ? "the CPU"
          : on_gpu ? formatted("cuda:{}", tensor.device_id)
                   : formatted("a device of DLPack type {}", static_cast<int>(tensor.device_type)),
-         site.gpu ? formatted("cuda:{}, where the kernels were loaded", *site.gpu) : "the CPU, for the emulator");
+         gpu ? formatted("cuda:{}, where the kernels were loaded", *gpu) : "the CPU, for the emulator");
 }
 
 /// From the first byte to the last of a view with no negative strides.
@@ -193,11 +189,31 @@ std::vector<std::string> written_fields(const Field<Args> (&fields)[count]) {
 
 }  // namespace
 
+void Views::follow(const dlpack::ExchangeApi& producer, const dlpack::Tensor& tensor) {
+  followed_ = &producer;
+  Stream own = nullptr;
+  if (producer.current_work_stream(tensor.device_type, tensor.device_id, &own) != 0) throw nb::python_error();
+  if (!stream_) stream_ = reinterpret_cast<std::uintptr_t>(own);
+  detail::Device& device = *site_.device;
+  // A wait would join a stream to a capture, or break one. Whoever captures has ordered the streams.
+  if (own != stream() && !device.is_capturing(own) && !device.is_capturing(stream())) device.order_after(stream(), own);
+}
+
 Tensor Views::of(std::string_view name, nb::handle object, bool written) {
   if (object.is_none()) return {};
-  Export source = export_tensor(name, object, stream_);
+  const dlpack::ExchangeApi* api = exchange_api(object.type());
+  Export source;
+  try {
+    source = api != nullptr ? export_by_api(*api, object) : export_by_capsule(name, object, stream());
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    const nb::str why(error.value());
+    refuse("{} has no memory that DLPack can give ({}); a fake or meta tensor has none, and fp8 needs torch 2.10", name,
+           detail::split(why.c_str(), '\n').front());
+  }
   const dlpack::Tensor& from = source.tensor;
   check_place(name, from, site_);
+  if (api != nullptr && api != followed_ && site_.gpu()) follow(*api, from);
   if (written && source.read_only) refuse("{} is read-only; expected a tensor that may be written", name);
   if (from.rank > Tensor::max_rank) refuse("{} has rank {}; expected at most {}", name, from.rank, Tensor::max_rank);
 
@@ -207,7 +223,7 @@ Tensor Views::of(std::string_view name, nb::handle object, bool written) {
                                      : Tensor(data, dtype, std::span(from.shape, from.rank),
                                               std::span(from.strides, from.strides == nullptr ? 0 : from.rank));
   owners_.push_back(std::move(source.owner));
-  if (!site_.gpu) loans_.push_back(emulator::lend(*site_.device, data, extent_bytes(view)));
+  if (!site_.gpu()) loans_.push_back(emulator::lend(*site_.device, data, extent_bytes(view)));
   return view;
 }
 

@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "attnjit/dispatch.h"
+#include "dlpack.h"
 #include "runtime/device.h"
+#include "support/fail.h"
 
 namespace attnjit::python {
 
@@ -19,14 +21,38 @@ namespace nb = nanobind;
 /// Where kernels run.
 struct Site {
   std::shared_ptr<detail::Device> device;
-  std::optional<int> gpu;  ///< Its ordinal. The emulator has none, and takes CPU tensors.
+
+  /// Its ordinal. The emulator has none, and takes CPU tensors.
+  std::optional<int> gpu() const { return device->info().ordinal; }
 };
+
+/// A CUstream as Python holds it, or None.
+using StreamHandle = std::optional<std::uintptr_t>;
+
+/// A Python integer, which is refused by name if it does not fit.
+template <class T = int>
+T whole_number(std::string_view name, nb::handle value) {
+  T number{};
+  if (nb::try_cast(value, number)) return number;
+  if (PyIndex_Check(value.ptr()) == 0) {
+    throw nb::type_error(
+        formatted("{} is of type {}; expected an integer", name, nb::inst_name(value).c_str()).c_str());
+  }
+  detail::refuse("{} is {:.40}; expected a number of up to {} bits", name, nb::str(value).c_str(), 8 * sizeof(T) - 1);
+}
+
+inline std::optional<int> optional_number(std::string_view name, nb::handle value) {
+  return value.is_none() ? std::nullopt : std::optional(whole_number(name, value));
+}
 
 /// Makes views of DLPack tensors, and keeps their memory valid for as long as it lives.
 class Views {
  public:
-  /// Work on the views will be queued on `stream`.
-  Views(const Site& site, Stream stream) : site_(site), stream_(stream) {}
+  Views(const Site& site, StreamHandle stream) : site_(site), stream_(stream) {}
+
+  /// Where to queue work on the views: the stream given, else that of the first tensor's framework, else the default
+  /// one. It comes after the pending work of every tensor's framework.
+  Stream stream() { return reinterpret_cast<Stream>(*(stream_ = stream_.value_or(0))); }
 
   /// None gives an absent Tensor.
   Tensor of(std::string_view name, nb::handle object, bool written);
@@ -43,8 +69,11 @@ class Views {
   void read(const nb::dict& given, MlaExpandArgs& args);
 
  private:
+  void follow(const dlpack::ExchangeApi& producer, const dlpack::Tensor& tensor);
+
   Site site_;
-  Stream stream_;
+  StreamHandle stream_;
+  const dlpack::ExchangeApi* followed_ = nullptr;
   std::vector<nb::object> owners_;
   std::vector<std::shared_ptr<const void>> loans_;
 };

@@ -55,6 +55,8 @@ struct ExchangeApi {
   void* export_managed;
   void* import_managed;
   int (*view)(void* object, Tensor* tensor);  ///< May be null. On failure it sets a Python error and returns -1.
+  /// The stream on which the producer works now, and for which `view` does not wait. It fails likewise.
+  int (*current_work_stream)(DeviceType device_type, std::int32_t device_id, void** stream);
 };
 
 }  // namespace attnjit::python::dlpack

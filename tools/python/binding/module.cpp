@@ -6,14 +6,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
 #include "attnjit/attnjit.h"
 #include "emulator/emulator.h"
 #include "runtime/cuda_device.h"
-#include "runtime/driver.h"
-#include "support/fail.h"
+#include "runtime/program.h"
 
 namespace attnjit::python {
 namespace {
@@ -21,15 +21,17 @@ namespace {
 using NoGil = nb::call_guard<nb::gil_scoped_release>;
 using OptionalInt = std::optional<int>;
 using OptionalText = std::optional<std::string>;
-using CapacityTuple = std::tuple<int, int, OptionalInt, OptionalInt, OptionalInt>;
-using Extensions = std::vector<std::pair<RequestId, int>>;
-
-Stream to_stream(std::uintptr_t handle) { return reinterpret_cast<Stream>(handle); }
+using CapacityTuple = std::tuple<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>;
+using Extensions = std::vector<std::pair<nb::handle, nb::handle>>;
 
 Capacity to_capacity(const CapacityTuple& fields) {
   const auto& [requests, query_tokens, max_q_len, max_sms, splits] = fields;
-  return {requests, query_tokens, max_q_len, max_sms, splits};
+  return {whole_number("capacity.requests", requests), whole_number("capacity.query_tokens", query_tokens),
+          optional_number("capacity.max_q_len", max_q_len), optional_number("capacity.max_sms", max_sms),
+          optional_number("capacity.splits", splits)};
 }
+
+RequestId to_id(nb::handle id) { return whole_number<RequestId>("the request's id", id); }
 
 const char* exception_for(ErrorCode code) {
   switch (code) {
@@ -53,33 +55,38 @@ const char* exception_for(ErrorCode code) {
   return "Error";
 }
 
+nb::object to_text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const std::string_view text = error.what();
-    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+    const nb::object message = to_text(error.what());
     PyErr_SetObject(nb::module_::import_("attnjit._errors").attr(exception_for(error.code())).ptr(), message.ptr());
   }
 }
 
-/// With an ordinal, that GPU's primary context, which is the one that the CUDA runtime and torch use.
 Site open_gpu(OptionalInt ordinal) {
-  const detail::Driver& cuda = detail::driver();
-  std::optional<detail::ContextScope> scope;
-  CUdevice device = 0;
-  if (ordinal) {
-    if (cuda.cuDeviceGet(&device, *ordinal) != CUDA_SUCCESS) {
-      detail::fail(ErrorCode::no_device, "device is cuda:{}, and the driver sees no such GPU", *ordinal);
-    }
-    CUcontext context = nullptr;
-    detail::check(cuda.cuDevicePrimaryCtxRetain(&context, device), "creating a CUDA context");
-    scope.emplace(context);
+  return {ordinal ? detail::open_primary_context(*ordinal) : detail::open_cuda_device()};
+}
+
+/// Runs `work(planner)` without the GIL, and then gives its warnings to Python's logging.
+template <class Work>
+auto with_warnings_logged(PlannerOptions options, const Work& work) {
+  std::vector<std::string> warnings;
+  options.log = [&](const Event& event) {
+    if (event.kind == EventKind::warning) warnings.push_back(event.message);
+  };
+  auto result = [&] {
+    const nb::gil_scoped_release no_gil;
+    return work(Planner(std::move(options)));
+  }();
+  for (const std::string& warning : warnings) {
+    nb::module_::import_("logging").attr("getLogger")("attnjit").attr("warning")("attnjit: %s", to_text(warning));
   }
-  Site site{.device = detail::open_cuda_device(), .gpu = {}};
-  detail::check(cuda.cuCtxGetDevice(&device), "querying the GPU");
-  site.gpu = device;
-  return site;
+  return result;
 }
 
 struct Kernels {
@@ -91,7 +98,7 @@ struct Kernels {
 class StagedWorkspace {
  public:
   StagedWorkspace(const Site& site, const Workspace& own) : site_(site), own_(own) {
-    if (site.gpu) return;
+    if (site.gpu()) return;
     copy_ = {site.device->allocate(own.bytes), [device = site.device](void* data) { device->release(data); }};
   }
 
@@ -119,51 +126,53 @@ struct Step {
 };
 
 Step schedule(const Kernels& kernels, const nb::dict& given, const CapacityTuple& fields, nb::handle memory,
-              std::uintptr_t stream, bool launch) {
-  Views views(kernels.site, to_stream(stream));
+              StreamHandle stream, bool launch) {
+  Views views(kernels.site, stream);
   Batch batch;
   views.read(given, batch);
   StagedWorkspace workspace(kernels.site, views.workspace(memory));
   const Capacity capacity = to_capacity(fields);
-  if (launch) workspace.use([&] { kernels.dispatch.schedule(batch, capacity, workspace.get(), to_stream(stream)); });
+  if (launch) workspace.use([&] { kernels.dispatch.schedule(batch, capacity, workspace.get(), views.stream()); });
   Schedule step = kernels.dispatch.resume(batch, capacity, workspace.get());
   return {std::move(views), std::move(workspace), std::move(step)};
 }
 
-void run(const Kernels& kernels, const Step& step, const nb::dict& given, bool zero_padding, std::uintptr_t stream) {
-  Views views(kernels.site, to_stream(stream));
+void run(const Kernels& kernels, const Step& step, const nb::dict& given, bool zero_padding, StreamHandle stream) {
+  Views views(kernels.site, stream);
   AttentionArgs args{.zero_padding = zero_padding};
   views.read(given, args);
-  step.workspace.use([&] { kernels.dispatch.run(step.schedule, args, to_stream(stream)); });
+  step.workspace.use([&] { kernels.dispatch.run(step.schedule, args, views.stream()); });
 }
 
-void merge(const Kernels& kernels, const nb::dict& given, std::uintptr_t stream) {
-  Views views(kernels.site, to_stream(stream));
+void merge(const Kernels& kernels, const nb::dict& given, StreamHandle stream) {
+  Views views(kernels.site, stream);
   MergeArgs args;
   views.read(given, args);
   const nb::gil_scoped_release no_gil;
-  kernels.dispatch.merge(args, to_stream(stream));
+  kernels.dispatch.merge(args, views.stream());
 }
 
 template <class Args>
 auto with_batch(void (Dispatch::*method)(const Batch&, const Args&, Stream) const) {
-  return [method](const Kernels& kernels, const nb::dict& given_batch, const nb::dict& given, std::uintptr_t stream) {
-    Views views(kernels.site, to_stream(stream));
+  return [method](const Kernels& kernels, const nb::dict& given_batch, const nb::dict& given, StreamHandle stream) {
+    Views views(kernels.site, stream);
     Batch batch;
     Args args;
     views.read(given_batch, batch);
     views.read(given, args);
     const nb::gil_scoped_release no_gil;
-    (kernels.dispatch.*method)(batch, args, to_stream(stream));
+    (kernels.dispatch.*method)(batch, args, views.stream());
   };
 }
 
 /// A PagedCache with the tensors whose pages it may copy.
 struct Pages {
-  Pages(const Spec& spec, const Site& site, int pages, int requests, int max_len, bool padded, const nb::list& storage)
-      : gpu(site.gpu),
-        views(site, nullptr),
-        cache(spec, {pages, requests, max_len, padded, view_all(storage), site.device}) {}
+  Pages(const Spec& spec, const Site& site, nb::handle pages, nb::handle requests, nb::handle max_len, bool padded,
+        const nb::list& storage)
+      : gpu(site.gpu()),
+        views(site, 0),
+        cache(spec, {whole_number("pages", pages), whole_number("requests", requests), whole_number("max_len", max_len),
+                     padded, view_all(storage), site.device}) {}
 
   std::vector<Tensor> view_all(const nb::list& storage) {
     std::vector<Tensor> tensors;
@@ -202,16 +211,22 @@ nb::dict batch_of(nb::pointer_and_handle<Pages> pages) {
 std::vector<Extension> to_step(const Extensions& extensions) {
   std::vector<Extension> step;
   step.reserve(extensions.size());
-  for (const auto& [id, tokens] : extensions) step.push_back({id, tokens});
+  for (const auto& [id, tokens] : extensions) step.push_back({to_id(id), whole_number("a request's tokens", tokens)});
   return step;
 }
 
-Spec model_spec(const std::string& config, int layer, bool absorbed, OptionalInt page_size, const OptionalText& dtype,
-                const OptionalText& kv_dtype, int tensor_parallel, OptionalInt max_positions) {
+/// `config` is the JSON itself, or its path.
+Spec model_spec(const std::variant<std::string, std::filesystem::path>& config, nb::handle layer, bool absorbed,
+                nb::handle page_size, const OptionalText& dtype, const OptionalText& kv_dtype,
+                nb::handle tensor_parallel, nb::handle max_positions) {
   const auto parse = [](const OptionalText& text) { return text ? std::optional(parse_dtype(*text)) : std::nullopt; };
-  const Model model =
-      Model::from_json(config, {page_size, parse(dtype), parse(kv_dtype), tensor_parallel, max_positions});
-  return absorbed ? model.absorbed(layer) : model.layer(layer);
+  const Deployment deployment{optional_number("page_size", page_size), parse(dtype), parse(kv_dtype),
+                              whole_number("tensor_parallel", tensor_parallel),
+                              optional_number("max_positions", max_positions)};
+  const Model model = config.index() == 0 ? Model::from_json(std::get<0>(config), deployment)
+                                          : Model::open(std::get<1>(config), deployment);
+  const int index = whole_number("layer", layer);
+  return absorbed ? model.absorbed(index) : model.layer(index);
 }
 
 void bind_planning(nb::module_& m) {
@@ -239,43 +254,40 @@ void bind_planning(nb::module_& m) {
   nb::class_<Site>(m, "Site")
       .def_static("open_gpu", &open_gpu, optional("ordinal"), NoGil())
       .def_static("emulate",
-                  [](std::string_view arch) {
-                    return Site{emulator::make_device({.arch = parse_arch(arch)}), {}};
-                  })
-      .def_ro("gpu", &Site::gpu);
+                  [](std::string_view arch) { return Site{emulator::make_device({.arch = parse_arch(arch)})}; })
+      .def_prop_ro("gpu", &Site::gpu);
 
   // A Planner is tied to its device, which Python may choose only when it loads.
-  const auto planner = [](PlannerOptions options, const Site* site) {
+  const auto at = [](PlannerOptions options, const Site* site) {
     if (site != nullptr) options.device = site->device;
-    return Planner(std::move(options));
+    return options;
   };
   nb::class_<PlannerOptions>(m, "Planner")
       .def(
           "__init__",
           [](PlannerOptions* self, const OptionalText& arch, std::optional<std::filesystem::path> cache_dir,
-             const std::vector<std::filesystem::path>& bundles, bool compile) {
-            PlannerOptions options{.cache_dir = std::move(cache_dir), .compile = compile};
+             const std::vector<std::filesystem::path>& bundles, bool compile, std::optional<bool> dependent_launch) {
+            PlannerOptions options{
+                .cache_dir = std::move(cache_dir), .compile = compile, .dependent_launch = dependent_launch};
             if (arch) options.arch = parse_arch(*arch);
             for (const std::filesystem::path& path : bundles) options.bundles.push_back(Bundle::open(path));
             new (self) PlannerOptions(std::move(options));
           },
-          optional("arch"), optional("cache_dir"), nb::arg("bundles"), nb::arg("compile"))
+          optional("arch"), optional("cache_dir"), nb::arg("bundles"), nb::arg("compile"), optional("dependent_launch"))
       .def(
           "plan",
-          [planner](const PlannerOptions& options, const Spec& spec, std::string_view operation, const Site* site) {
-            return planner(options, site).plan(spec, parse_operation(operation));
+          [at](const PlannerOptions& options, const Spec& spec, std::string_view operation, const Site* site) {
+            return Planner(at(options, site)).plan(spec, parse_operation(operation));
           },
           nb::arg("spec"), nb::arg("operation"), optional("site"))
-      .def(
-          "compile",
-          [](const PlannerOptions& options, const std::vector<Plan>& plans) { Planner(options).compile(plans); },
-          NoGil())
-      .def(
-          "load",
-          [planner](const PlannerOptions& options, const Plan& plan, const Site& site) {
-            return Kernels{planner(options, &site).load(plan), site};
-          },
-          NoGil());
+      .def("compile",
+           [](const PlannerOptions& options, const std::vector<Plan>& plans) {
+             with_warnings_logged(options, [&](const Planner& planner) { return planner.compile(plans); });
+           })
+      .def("load", [at](const PlannerOptions& options, const Plan& plan, const Site& site) {
+        return Kernels{
+            with_warnings_logged(at(options, &site), [&](const Planner& planner) { return planner.load(plan); }), site};
+      });
 }
 
 void bind_launching(nb::module_& m) {
@@ -286,6 +298,7 @@ void bind_launching(nb::module_& m) {
            [](const Kernels& kernels, const CapacityTuple& fields) {
              return kernels.dispatch.workspace_bytes(to_capacity(fields));
            })
+      .def_prop_ro("identity", [](const Kernels& kernels) { return kernels.dispatch.data().identity; })
       .def("schedule", &schedule)
       .def("run", &run)
       .def("merge", &merge)
@@ -298,22 +311,24 @@ void bind_launching(nb::module_& m) {
 
 void bind_pages(nb::module_& m) {
   nb::class_<Pages>(m, "Pages")
-      .def(nb::init<const Spec&, const Site&, int, int, int, bool, const nb::list&>())
+      .def(nb::init<const Spec&, const Site&, nb::handle, nb::handle, nb::handle, bool, const nb::list&>())
       .def("batch", &batch_of)
-      .def("admit", [](Pages& pages, RequestId id) { pages.cache.admit(id); })
+      .def("admit", [](Pages& pages, nb::handle id) { pages.cache.admit(to_id(id)); })
       .def("fork",
-           [](Pages& pages, RequestId id, RequestId of, int tokens) {
-             pages.cache.admit(id, {of, tokens});
+           [](Pages& pages, nb::handle id, nb::handle of, nb::handle tokens) {
+             pages.cache.admit(to_id(id), {to_id(of), whole_number("the prefix's tokens", tokens)});
            })
-      .def("free", [](Pages& pages, RequestId id) { pages.cache.free(id); })
-      .def("extend", [](Pages& pages, const Extensions& step,
-                        std::uintptr_t stream) { pages.cache.extend(to_step(step), to_stream(stream)); })
+      .def("free", [](Pages& pages, nb::handle id) { pages.cache.free(to_id(id)); })
+      .def("extend",
+           [](Pages& pages, const Extensions& step, StreamHandle stream) {
+             pages.cache.extend(to_step(step), reinterpret_cast<Stream>(stream.value_or(0)));
+           })
       .def("fits", [](const Pages& pages, const Extensions& step) { return pages.cache.fits(to_step(step)); })
       .def("free_pages", [](const Pages& pages) { return pages.cache.free_pages(); })
       .def("free_requests", [](const Pages& pages) { return pages.cache.free_requests(); })
-      .def("contains", [](const Pages& pages, RequestId id) { return pages.cache.contains(id); })
-      .def("length", [](const Pages& pages, RequestId id) { return pages.cache.length(id); })
-      .def("pages", [](const Pages& pages, RequestId id) { return pages.cache.pages(id); });
+      .def("contains", [](const Pages& pages, nb::handle id) { return pages.cache.contains(to_id(id)); })
+      .def("length", [](const Pages& pages, nb::handle id) { return pages.cache.length(to_id(id)); })
+      .def("pages", [](const Pages& pages, nb::handle id) { return pages.cache.pages(to_id(id)); });
 }
 
 }  // namespace

@@ -1,0 +1,58 @@
+#include "spec/used_keys.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "spec/traits.h"
+#include "support/formatted.h"
+#include "support/text.h"
+
+namespace attnjit::detail {
+namespace {
+
+struct Use {
+  std::string_view users, keys;
+};
+
+// clang-format off
+constexpr Use uses[] = {
+    {"attention prefill decode",
+     "heads kv_heads head_dim v_head_dim dtype kv_dtype out_dtype page_size mask scale softcap sinks position_encoding "
+     "shared_kv score_mod mask_mod tensors batch_invariant"},
+    {"schedule",          "heads kv_heads head_dim v_head_dim kv_dtype page_size mask shared_kv batch_invariant"},
+    {"combine",           "heads kv_heads v_head_dim out_dtype"},
+    {"check",             "page_size mask"},
+    {"merge",             "heads v_head_dim out_dtype"},
+    {"append mla_append", "heads kv_heads head_dim v_head_dim dtype kv_dtype page_size position_encoding shared_kv append"},
+    {"mla_gather",        "head_dim kv_dtype page_size append"},
+    {"mla_expand",        "heads head_dim v_head_dim kv_dtype page_size"},
+};
+// clang-format on
+
+bool lists(std::string_view words, std::string_view word) { return std::ranges::count(split(words, ' '), word) > 0; }
+
+/// A position encoding belongs either to attention or to the cache write, and a gather uses only `input_dtype`.
+Spec own_part(Spec spec, std::string_view user) {
+  if (rotates_on_write(spec) != user.ends_with("append")) spec.position_encoding = {};
+  if (!user.ends_with("append")) spec.append = {.input_dtype = spec.append.input_dtype};
+  return spec;
+}
+
+}  // namespace
+
+std::string used_keys(const Spec& spec, std::string_view user) {
+  const auto use = std::ranges::find_if(uses, [&](const Use& each) { return lists(each.users, user); });
+  if (use == std::end(uses)) return spec.to_json();
+
+  const std::string json = own_part(spec, user).to_json();  // One key on each line.
+  std::vector<std::string_view> members;
+  for (std::string_view line : split(json, '\n')) {
+    const std::vector<std::string_view> quoted = split(line, '"');
+    if (line.ends_with(',')) line.remove_suffix(1);
+    if (quoted.size() > 1 && lists(use->keys, quoted[1])) members.push_back(line);
+  }
+  return formatted("{{\n{}\n}}", fmt::join(members, ",\n"));
+}
+
+}  // namespace attnjit::detail

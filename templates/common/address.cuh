@@ -1,0 +1,14 @@
+// Addressing a tensor's rows.
+#pragma once
+#include "common/batch.h"
+#include "ptx/memory.cuh"
+
+// Every product is 64 bits wide.
+template <class T = char>
+DEVICE T* address(const View& view, int outer, int row, int head) {
+  return reinterpret_cast<T*>(view.data + outer * view.outer + row * view.row + head * view.head);
+}
+
+DEVICE float scale_of(const Scale& scale, int kv_head) {
+  return scale.data ? load(scale.data + kv_head * scale.stride) : 1.0f;
+}
