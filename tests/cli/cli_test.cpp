@@ -126,6 +126,51 @@ TEST_F(Cli, OtherFailuresExitWith1) {
   EXPECT_FALSE(fs::exists(path("new")));
 }
 
+TEST_F(Cli, RunningOutOfMemoryIsSaidInWords) {
+  expect_failure(1, "ulimit -v 1000000; attnjit run spec.json --emulate --requests 8x1x4000000", "out of memory");
+}
+
+TEST_F(Cli, AnOutputNeverReplacesAnInput) {
+  write("in.safetensors", "tensors");
+  write("merge.cu", spec_text);
+  write("old.bundle", format1_bundle);
+  output_of("ln -s spec.json soft && ln spec.json hard");
+  const std::string before = output_of("cat spec.json model/config.json in.safetensors merge.cu old.bundle");
+  for (const char* command :
+       {"compile spec.json -o ./spec.json", "compile spec.json -o soft", "compile soft -o hard",
+        "compile - -o spec.json <spec.json", "compile model -o model/config.json",
+        "compile spec.json old.bundle -o old.bundle", "run spec.json --emulate -o spec.json",
+        "run spec.json in.safetensors --emulate -o in.safetensors", "run spec.json --bundle old.bundle -o old.bundle",
+        "emit merge.cu --operation merge -o ."}) {
+    expect_failure(2, formatted("attnjit {}", command), "which is an input");
+  }
+  EXPECT_EQ(output_of("cat spec.json model/config.json in.safetensors merge.cu old.bundle"), before);
+}
+
+TEST_F(Cli, AnOutputIsWrittenThroughLinks) {
+  write("model/real", "old");
+  output_of("ln -s real model/near && ln -s model/near far && ln -s model/new dangling && ln -s loop loop");
+  output_of("mkdir out && ln -s ../model/edited.cu out/merge.cu && attnjit emit spec.json --operation merge -o out");
+  for (const char* link : {"far", "dangling"})
+    output_of(formatted("attnjit compile spec.json --operation merge -o {}", link));
+  for (const char* link : {"far", "model/near", "dangling", "out/merge.cu"})
+    EXPECT_TRUE(fs::is_symlink(path(link))) << link;
+  for (const char* file : {"model/real", "model/new"}) EXPECT_TRUE(Bundle::open(path(file)).current());
+  EXPECT_TRUE(mentions(read("model/edited.cu"), "__global__"));
+  EXPECT_NE(shell("attnjit compile spec.json --operation merge -o loop").status, 0);
+  EXPECT_TRUE(fs::is_symlink(path("loop")));
+}
+
+TEST_F(Cli, ADashIsStandardOutput) {
+  output_of("attnjit compile spec.json --operation merge -o file.bundle");
+  EXPECT_EQ(output_of("attnjit compile spec.json --operation merge -o -"), read("file.bundle"));
+  EXPECT_EQ(output_of("attnjit emit spec.json -o -"), output_of("attnjit emit spec.json"));
+  const std::string run = "attnjit run spec.json --emulate --arch sm_80 --requests 1x1x1 -o ";
+  output_of(run + "out.safetensors");
+  EXPECT_EQ(output_of(run + "-"), read("out.safetensors"));
+  EXPECT_FALSE(fs::exists(path("-")));
+}
+
 TEST_F(Cli, EmitWritesExactlyWhatIsCompiled) {
   const Plan plan = Planner().plan(Spec::from_json(spec_text), Operation::attention, Arch::sm_80);
   output_of("ATTNJIT_NVRTC=. attnjit emit spec.json --arch sm_80 -o 'two words/out'");

@@ -90,8 +90,8 @@ void write_seeds(const std::filesystem::path& folder) {
              encode_bundle({{{spec, Operation::attention, Arch::sm_80}, {kernel, kernel}}}, "test"));
   write_file(folder / "cache_entry/seed", CacheEntry{"key", "decode", "compiler", {"code", "log"}}.encode());
   reference::HostMemory memory;
-  reference::write_safetensors(folder / "tensors/seed",
-                               {{"q", memory.allocate(DType::bf16, {2, 1, 8})}, {"q_indptr", memory.ints({0, 2})}});
+  detail::write_file(folder / "tensors/seed", reference::to_safetensors({{"q", memory.allocate(DType::bf16, {2, 1, 8})},
+                                                                         {"q_indptr", memory.ints({0, 2})}}));
 }
 
 }  // namespace

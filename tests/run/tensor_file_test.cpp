@@ -56,14 +56,14 @@ TEST_F(TensorFile, RoundTripsEveryFormOfProblem) {
   for (const auto& [keys, options] : cases) {
     const Spec spec = Spec::from_json(std::string(R"({"heads": 4, "kv_heads": 2, "head_dim": 32, )") + keys + "}");
     const Problem written = generate(spec, {{3, 20}, {0, 0}, {5, 5}}, options);
-    write_safetensors(path, inputs_of(written, options.cache));
+    detail::write_file(path, to_safetensors(inputs_of(written, options.cache)));
     const TensorMapping tensors = read_safetensors(path, memory);
     EXPECT_EQ(attend(problem_from(spec, tensors, memory, options.cache)).out, attend(written).out) << keys;
   }
 }
 
 TEST_F(TensorFile, RefusesEveryTruncation) {
-  write_safetensors(path, {{"a", memory.ints({1, 2})}, {"b", memory.floats({1}, DType::f16)}});
+  detail::write_file(path, to_safetensors({{"a", memory.ints({1, 2})}, {"b", memory.floats({1}, DType::f16)}}));
   for (auto size = static_cast<std::int64_t>(fs::file_size(path)) - 1; size >= 0; --size) {
     fs::resize_file(path, size);
     expect_refusal([&] { read_safetensors(path, memory); }, path.string());

@@ -4,6 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/input_file.h"
+#include "cli/output.h"
+#include "jit/bundle_format.h"
 #include "jit/stopwatch.h"
 #include "support/fail.h"
 
@@ -70,7 +72,7 @@ struct Progress {
 
 int compile(const CompileOptions& options) {
   const detail::Stopwatch watch;
-  if (!options.bundle.empty()) check_writable(options.bundle);
+  const Output output(options.bundle, options.files);
   const Order order(options);
   PlannerOptions settings = planner_options(options.planner);
   Progress progress{.otherwise = settings.log};
@@ -82,11 +84,12 @@ int compile(const CompileOptions& options) {
     planner.compile(order.plans());
   } else {
     const Bundle bundle = planner.bundle(order.plans(), options.line_info);
-    bundle.save(options.bundle);
+    output.write(bundle.data().bytes);
     result = formatted("; {} has {} bytes", options.bundle, bundle.bytes().size());
   }
-  fmt::print("{} plans, {} kernels: {} compiled and {} from the cache in {:.1f} s{}\n", order.plans().size(),
-             progress.compiled + progress.cached, progress.compiled, progress.cached, watch.seconds(), result);
+  fmt::print(output.report(), "{} plans, {} kernels: {} compiled and {} from the cache in {:.1f} s{}\n",
+             order.plans().size(), progress.compiled + progress.cached, progress.compiled, progress.cached,
+             watch.seconds(), result);
   return 0;
 }
 

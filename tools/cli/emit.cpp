@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/disassemble.h"
+#include "cli/output.h"
 #include "jit/compile_log.h"
 #include "jit/find_nvrtc.h"
 #include "jit/nvrtc.h"
@@ -60,8 +61,8 @@ void write_files(const fs::path& folder, const std::vector<File>& files) {
   std::vector<fs::path> added;
   try {
     for (const File& file : files) {
-      if (!fs::exists(folder / file.name, error)) added.push_back(folder / file.name);
-      detail::write_file(folder / file.name, file.bytes);
+      if (!fs::exists(fs::symlink_status(folder / file.name, error))) added.push_back(folder / file.name);
+      detail::write_output(folder / file.name, file.bytes);
     }
   } catch (const Error&) {
     for (const fs::path& path : added) fs::remove(path, error);
@@ -72,14 +73,19 @@ void write_files(const fs::path& folder, const std::vector<File>& files) {
 
 }  // namespace
 
-int emit(const EmitOptions& options) {
+int emit(const EmitOptions& given) {
+  EmitOptions options = given;
+  if (options.folder == "-") options.folder.clear();
   if (options.cubin && options.folder.empty()) detail::refuse("--cubin writes binary files, so it needs -o FOLDER");
   const Operation operation = options.operation.empty() ? Operation::attention : parse_operation(options.operation);
   const Plan plan = detail::make_plan(read_spec(options.file, options.spec), operation, choose_arch(options.arch),
                                       parse_tuning(options.tuning));
   check_kernel_name(plan, options.kernel);
   const std::vector<File> files = files_of(plan, options);
-  if (!options.folder.empty()) write_files(options.folder, files);
+  if (!options.folder.empty()) {
+    for (const File& file : files) check_is_no_input(fs::path(options.folder) / file.name, {options.file});
+    write_files(options.folder, files);
+  }
   for (const File& file : files) {
     if (!options.folder.empty()) {
       fmt::print("{}\n", (fs::path(options.folder) / file.name).string());

@@ -1,7 +1,5 @@
 #include "cli/inputs.h"
 
-#include <unistd.h>
-
 #include <charconv>
 
 #include "cli/input_file.h"
@@ -33,16 +31,6 @@ detail::Tuning parse_tuning(const std::vector<std::string>& settings) {
     if (!tuning.emplace(parts.front(), value).second) refuse("--tune sets {} twice", detail::quote(parts.front()));
   }
   return tuning;
-}
-
-void check_writable(const std::filesystem::path& path) {
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored))
-    refuse("-o is {}, which is a folder; it must name a file", path.string());
-  if (::access(folder.c_str(), W_OK) != 0) {
-    refuse("-o is {}, and its folder cannot be written: {}", path.string(), std::generic_category().message(errno));
-  }
 }
 
 PlannerOptions planner_options(const PlannerFlags& flags) {

@@ -41,9 +41,6 @@ Arch choose_arch(const std::string& name);
 /// Reads each `NAME=VALUE`.
 detail::Tuning parse_tuning(const std::vector<std::string>& settings);
 
-/// Refuses an `-o` that could not be written, before the work is done.
-void check_writable(const std::filesystem::path& path);
-
 /// Warnings go to stderr, and with `verbose` so do all other events.
 PlannerOptions planner_options(const PlannerFlags& flags);
 

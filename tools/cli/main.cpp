@@ -16,7 +16,8 @@ constexpr int failed = 1;
 constexpr int bad_input = 2;
 
 constexpr const char* file_help = "A spec, a Hugging Face config.json or its folder, or - for standard input";
-constexpr const char* arch_help = "sm_80, sm_86, sm_89, sm_90a, sm_100 or sm_120 (default: this GPU's, else sm_90a)";
+constexpr const char* arch_help =
+    "sm_80, sm_86, sm_87, sm_89, sm_90a, sm_100, sm_110 or sm_120 (default: this GPU's, else sm_90a)";
 constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN, or several with commas, as in 1x512x512,32x1x4096";
 constexpr const char* operation_help =
     "attention (default), merge, append, mla_append, mla_gather, mla_expand or check";
@@ -133,7 +134,7 @@ class Grammar {
     auto [app, options] = command(app_, "compile", "Compile into the cache, or into a bundle", compile);
     app.add_option("FILE", options.files, "Specs, config.json files or their folders, and bundles to build again")
         ->required();
-    CLI::Option* output = add_text(app, "-o,--output", options.bundle, "The bundle to write");
+    CLI::Option* output = add_text(app, "-o,--output", options.bundle, "The bundle to write, or - for stdout");
     app.add_flag("--line-info", options.line_info, "Keep line info in the bundle, for profilers")->needs(output);
     add_list(app, "--arch", options.archs, std::string(arch_help) + "; several with commas")->delimiter(',');
     add_list(app, "--operation", options.operations,
@@ -150,7 +151,7 @@ class Grammar {
         command(app_, "run", "Run attention on a tensor file, or on a seeded batch and check it", run);
     add_text(app, "FILE", options.file, file_help)->required();
     CLI::Option* input = add_text(app, "INPUT", options.input, "A safetensors file with q, k, v and the batch");
-    add_text(app, "-o,--output", options.output, "The safetensors file to write, with out and lse");
+    add_text(app, "-o,--output", options.output, "The safetensors file to write, with out and lse, or - for stdout");
     add_text(app, "--layout", options.layout, "Of k and v: nhd (default) or hnd");
     app.add_flag("--check", options.check, "Compare with the float64 reference, as is always done with no INPUT");
     add_text(app, "--requests", options.requests, std::string("The seeded batch: ") + requests_help)->excludes(input);
@@ -234,6 +235,8 @@ int main(int argc, char** argv) {
     return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 ? status : complain(failed, "cannot write to stdout");
   } catch (const attnjit::Error& error) {
     return complain(status_for(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    return complain(failed, "the host has run out of memory; use fewer or shorter requests, or a lower --jobs");
   } catch (const std::exception& error) {
     return complain(failed, error.what());
   }

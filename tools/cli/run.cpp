@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "bench/attention.h"
+#include "cli/output.h"
 #include "emulator/emulator.h"
 #include "reference/problem_file.h"
 #include "reference/runner.h"
@@ -51,9 +52,9 @@ std::shared_ptr<detail::Device> open_device(const RunOptions& options, Arch arch
   }
 }
 
-int judge(const Problem& problem, const reference::Result& result) {
+int judge(const Problem& problem, const reference::Result& result, std::FILE* report) {
   if (detail::has_hooks(problem.spec)) {
-    fmt::print("not checked: score_mod and mask_mod are CUDA code, which the reference cannot run\n");
+    fmt::print(report, "not checked: score_mod and mask_mod are CUDA code, which the reference cannot run\n");
     return 0;
   }
   const reference::Tolerance tolerance = reference::row_tolerance(problem.spec);
@@ -63,7 +64,7 @@ int judge(const Problem& problem, const reference::Result& result) {
     fmt::print(stderr, "attnjit: the result differs from the float64 reference: {}\n", verdict.fault);
     return 1;
   }
-  fmt::print("ok: all {} rows match the float64 reference (largest relative error {:.1e}, limit {:.1e})\n",
+  fmt::print(report, "ok: all {} rows match the float64 reference (largest relative error {:.1e}, limit {:.1e})\n",
              expected.rows.size(), verdict.worst_row_error, *tolerance.row);
   return 0;
 }
@@ -78,7 +79,9 @@ int run(const RunOptions& options) {
   if (!options.input.empty() && options.output.empty() && !options.check) {
     refuse("the input file is {}, but nothing is to be done with the result; give -o or --check", options.input);
   }
-  if (!options.output.empty()) check_writable(options.output);
+  std::vector<std::string> inputs = options.planner.bundles;
+  inputs.insert(inputs.end(), {options.file, options.input});
+  const Output output(options.output, inputs);
   const Plan plan =
       detail::make_plan(spec, Operation::attention, choose_arch(options.arch), parse_tuning(options.tuning));
   const Problem problem = make_problem(spec, options);
@@ -88,11 +91,11 @@ int run(const RunOptions& options) {
   const reference::Result result = reference::run(settings.device, Planner(settings).load(plan), problem);
 
   if (options.input.empty() || options.check) {
-    fmt::print("ran {} requests with {} query tokens on {}\n", problem.capacity.requests, problem.capacity.query_tokens,
-               settings.device->info().name);
-    if (const int status = judge(problem, result); status != 0) return status;
+    fmt::print(output.report(), "ran {} requests with {} query tokens on {}\n", problem.capacity.requests,
+               problem.capacity.query_tokens, settings.device->info().name);
+    if (const int status = judge(problem, result, output.report()); status != 0) return status;
   }
-  if (!options.output.empty()) reference::write_safetensors(options.output, {{"out", result.out}, {"lse", result.lse}});
+  if (!options.output.empty()) output.write(reference::to_safetensors({{"out", result.out}, {"lse", result.lse}}));
   return 0;
 }
 

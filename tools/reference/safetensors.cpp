@@ -15,7 +15,6 @@
 #include "reference/numbers.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
-#include "support/files.h"
 
 namespace attnjit::reference {
 namespace {
@@ -141,7 +140,17 @@ TensorMapping read_file(const fs::path& path, HostMemory& memory) {
   return tensors;
 }
 
-std::string serialise(const TensorMapping& tensors) {
+}  // namespace
+
+TensorMapping read_safetensors(const fs::path& path, HostMemory& memory) {
+  try {
+    return read_file(path, memory);
+  } catch (const Error& error) {
+    refuse("{}: {}", path.string(), error.what());
+  }
+}
+
+std::string to_safetensors(const TensorMapping& tensors) {
   // Widest elements first, which keeps every tensor aligned.
   std::vector<std::pair<std::string, Tensor>> order(tensors.begin(), tensors.end());
   std::stable_sort(order.begin(), order.end(),
@@ -169,20 +178,6 @@ std::string serialise(const TensorMapping& tensors) {
     write(data.data(), data.size());
   }
   return file;
-}
-
-}  // namespace
-
-TensorMapping read_safetensors(const fs::path& path, HostMemory& memory) {
-  try {
-    return read_file(path, memory);
-  } catch (const Error& error) {
-    refuse("{}: {}", path.string(), error.what());
-  }
-}
-
-void write_safetensors(const fs::path& path, const TensorMapping& tensors) {
-  detail::write_file(path, serialise(tensors));
 }
 
 }  // namespace attnjit::reference

@@ -14,7 +14,7 @@ using TensorMapping = std::map<std::string, Tensor>;
 /// Gives each tensor a buffer of its own in `memory`. A scalar reads as `[1]`. A damaged file is `invalid_argument`.
 TensorMapping read_safetensors(const std::filesystem::path& path, HostMemory& memory);
 
-/// Writes host views of any strides. The file appears whole or not at all. Throws `io_failed`.
-void write_safetensors(const std::filesystem::path& path, const TensorMapping& tensors);
+/// The file's bytes, for host views of any strides.
+std::string to_safetensors(const TensorMapping& tensors);
 
 }  // namespace attnjit::reference
