@@ -1,0 +1,13 @@
+# What users wrote and stored with each release. The files in a release's folder never change.
+attnjit_test(compat_tests SOURCES stored_test.cpp LIBRARIES attnjit_test_support)
+target_compile_definitions(compat_tests PRIVATE ATTNJIT_RELEASES="${CMAKE_CURRENT_SOURCE_DIR}")
+
+file(GLOB programs CONFIGURE_DEPENDS */embed/*.cpp */serving/*.cpp)
+foreach(source IN LISTS programs)
+  string(REGEX REPLACE ".*/([0-9.]+)/[a-z]+/([a-z_]+)\\.cpp" "compat_\\1_\\2" program ${source})
+  add_executable(${program} ${source})
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/examples/serving)
+  target_link_libraries(${program} PRIVATE example_machine)
+  add_test(NAME ${program} COMMAND ${program})
+  set_tests_properties(${program} PROPERTIES ENVIRONMENT ATTNJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernel-cache)
+endforeach()
