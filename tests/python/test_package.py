@@ -89,6 +89,37 @@ def test_errors_are_ordinary_exceptions(tmp_path: Path) -> None:
         attnjit.Planner("emulator", cache_dir=tmp_path, compile=False).load(SPEC)
 
 
+def test_a_config_file_in_utf16_or_missing(tmp_path: Path) -> None:
+    with pytest.raises(attnjit.Error, match=r"config\.json") as missing:
+        attnjit.Spec.from_config(tmp_path)
+    assert isinstance(missing.value, FileNotFoundError)
+    (tmp_path / "config.json").write_text('{"model_type": "llama"}', encoding="utf-16")
+    assert attnjit.Spec.from_config(str(tmp_path)) == attnjit.Spec.from_config({"model_type": "llama"})
+
+
+def test_numbers_out_of_range_and_functions_are_named(attention: attnjit.Dispatch) -> None:
+    pages = attnjit.PagedCache(SPEC, pages=np.int64(6), requests=2, max_len=64, device="emulator")
+    calls = {
+        "capacity.query_tokens": lambda: attention.workspace_bytes(attnjit.Capacity(1, 2**31)),
+        "max_len": lambda: attnjit.PagedCache(SPEC, pages=6, requests=2, max_len=2**31, device="emulator"),
+        "request's id": lambda: pages.admit(2**63),
+        "request's tokens": lambda: pages.extend({1: 2**31}),
+        "layer": lambda: attnjit.Spec.from_config({"model_type": "llama"}, 2**31),
+        "Python function": lambda: attnjit.Spec(heads=1, head_dim=8, mask_mod=lambda *at: True),
+    }
+    for name, call in calls.items():
+        with pytest.raises(attnjit.Error, match=name):
+            call()
+
+
+def test_warnings_go_to_logging(tmp_path: Path, caplog: pytest.LogCaptureFixture) -> None:
+    planner = attnjit.Planner(arch="sm_80", cache_dir=tmp_path)
+    planner.compile([planner.plan(SPEC, "merge")])
+    next(tmp_path.iterdir()).write_text("damaged")
+    planner.compile([planner.plan(SPEC, "merge")])
+    assert [(record.name, "passed over" in record.message) for record in caplog.records] == [("attnjit", True)]
+
+
 def test_plans_need_no_gpu_and_compiling_lets_other_threads_run(tmp_path: Path) -> None:
     planner = attnjit.Planner(arch="sm_80", cache_dir=tmp_path)
     plan = planner.plan(SPEC)
@@ -175,6 +206,8 @@ def test_check_finds_a_wild_page(step: attnjit.Schedule) -> None:
         checker.check(step.batch | {"page_table": ints([[1, 9]])}, **layer())
 
 
-def test_the_emulator_sees_a_read_past_an_array(attention: attnjit.Dispatch, step: attnjit.Schedule) -> None:
-    with pytest.raises(attnjit.DeviceError, match="out of bounds"):
-        attention.run(step, **layer() | {"q": normal(2, 4, 64), "out": normal(2, 4, 64)})
+def test_rows_that_q_lacks_are_left_out(attention: attnjit.Dispatch, step: attnjit.Schedule) -> None:
+    args, out = layer(), normal(2, 4, 64)
+    attention.run(step, **args)
+    attention.run(step, **args | {"q": args["q"][:2], "out": out})
+    np.testing.assert_array_equal(out, args["out"][:2])

@@ -1,66 +1,12 @@
+import gc
 import statistics
 import time
-from typing import Any
 
 import pytest
 
+from torch_helpers import Layer, assert_close, eager, tensors, torch
+
 import attnjit
-
-torch = pytest.importorskip("torch")
-
-
-def eager(q: Any, k: Any, v: Any, window: int = 1 << 30, bias: Any = 0) -> Any:
-    """Causal attention on [batch, tokens, heads, dim] in float64."""
-    k, v = (x.double().repeat_interleave(q.shape[2] // x.shape[2], dim=2) for x in (k, v))
-    behind = torch.arange(k.shape[1] - q.shape[1], k.shape[1])[:, None] - torch.arange(k.shape[1])
-    logits = torch.einsum("bqhd,bkhd->bhqk", q.double(), k) / q.shape[3] ** 0.5 + bias
-    hidden = ((behind < 0) | (behind >= window)).to(q.device)
-    return torch.einsum("bhqk,bkhd->bqhd", logits.masked_fill(hidden, -torch.inf).softmax(-1), v)
-
-
-def assert_close(out: Any, expected: Any) -> None:
-    torch.testing.assert_close(out.double(), expected.double(), atol=1e-2, rtol=1e-2)
-
-
-def tensors(device: str, q_len: int = 24, kv_len: int = 48) -> list[Any]:
-    shapes = ((2, q_len, 4, 64), (2, kv_len, 2, 64), (2, kv_len, 2, 64))
-    return [torch.randn(shape, dtype=torch.bfloat16, device=device) for shape in shapes]
-
-
-class Layer:
-    """A cache write and attention for two decoding requests of two pages each."""
-
-    def __init__(self, device: str, site: str) -> None:
-        spec = attnjit.Spec(heads=4, kv_heads=2, head_dim=64, dtype=torch.bfloat16, page_size=16)
-        planner = attnjit.Planner(site)
-        self.attention, self.writer = planner.load(spec), planner.load(spec, "append")
-        self.capacity = attnjit.Capacity(requests=2, query_tokens=2)
-        self.workspace = torch.empty(self.attention.workspace_bytes(self.capacity), dtype=torch.uint8, device=device)
-        self.cache = torch.randn(2, 4, 16, 2, 64, dtype=torch.bfloat16, device=device)
-        self.batch = attnjit.Batch(
-            q_indptr=torch.arange(3, dtype=torch.int32, device=device),
-            page_table=torch.arange(4, dtype=torch.int32, device=device).view(2, 2),
-            kv_lens=torch.full((2,), 20, dtype=torch.int32, device=device),
-        )
-        self.qkv = torch.randn(2, 8, 64, dtype=torch.bfloat16, device=device)
-
-    def schedule(self) -> attnjit.Schedule:
-        return self.attention.schedule(self.batch, self.capacity, self.workspace)
-
-    def run(self, step: attnjit.Schedule, qkv: Any) -> Any:
-        q, k, v = (2 * qkv).split([4, 2, 2], dim=1)
-        out = q.new_empty(q.shape)
-        self.writer.append(self.batch, k=k, v=v, k_cache=self.cache[0], v_cache=self.cache[1])
-        self.attention.run(step, q=q, k=self.cache[0], v=self.cache[1], out=out)
-        return -out
-
-    def step(self, qkv: Any) -> Any:
-        return self.run(self.schedule(), qkv)
-
-    def check(self, out: Any, kv_len: int = 20) -> None:
-        k, v = self.cache.view(2, 2, 32, 2, 64)[:, :, :kv_len]
-        assert torch.equal(v[:, -1], 2 * self.qkv[:, 6:])
-        assert_close(out, -eager(2 * self.qkv[:, None, :4], k, v)[:, 0])
 
 
 def test_one_call_on_padded_packed_and_transposed_tensors(device: str) -> None:
@@ -78,6 +24,10 @@ def test_one_call_on_padded_packed_and_transposed_tensors(device: str) -> None:
 def test_one_call_with_pages_fp8_and_a_hook(device: str) -> None:
     q, k, v = tensors(device)
     k, v = k.to(torch.float8_e4m3fn), v.to(torch.float8_e4m3fn)
+    if torch.__version__ < "2.10":
+        with pytest.raises(attnjit.ArgumentError, match=r"fp8 needs torch 2\.10"):
+            attnjit.attention(q, k, v)
+        return
     bias = torch.randn(4, 48, device=device)
     out = attnjit.attention(
         q,
@@ -115,40 +65,6 @@ def test_cpu_tensors_need_the_emulator() -> None:
         attnjit.attention(*tensors("cpu"))
 
 
-def test_one_call_and_merge_compile_with_dynamic_lengths(device: str) -> None:
-    def split_attention(q: Any, k: Any, v: Any) -> Any:
-        early = attnjit.attention(q, k[:, :16], v[:, :16], mask={"causal": False}, scale=0.125, return_lse=True)
-        late = attnjit.attention(q, k[:, 16:], v[:, 16:], return_lse=True)
-        return attnjit.merge([early, late])[0]
-
-    compiled = torch.compile(split_attention, fullgraph=True, backend="aot_eager")
-    for lengths in ((24, 48), (5, 30), (7, 41)):
-        q, k, v = tensors(device, *lengths)
-        assert_close(compiled(q, k, v), eager(q, k, v))
-
-
-def test_a_dispatch_compiles(device: str, site: str) -> None:
-    layer = Layer(device, site)
-    layer.check(torch.compile(layer.step, fullgraph=True, backend="aot_eager")(layer.qkv))
-
-
-@pytest.mark.usefixtures("gpu")
-def test_inductor_replays_a_dispatch_as_a_cuda_graph() -> None:
-    layer = Layer("cuda", "cuda")
-    for tensor in (layer.cache, layer.workspace):
-        torch._dynamo.mark_static_address(tensor)
-    compiled = torch.compile(layer.step, fullgraph=True, mode="reduce-overhead")
-    for _ in range(3):
-        layer.qkv.normal_()
-        layer.check(compiled(layer.qkv))
-
-
-def test_a_schedule_crosses_into_and_out_of_a_compiled_graph(device: str, site: str) -> None:
-    layer = Layer(device, site)
-    layer.check(layer.run(torch.compile(layer.schedule, fullgraph=True, backend="aot_eager")(), layer.qkv))
-    layer.check(torch.compile(layer.run, fullgraph=True, backend="aot_eager")(layer.schedule(), layer.qkv))
-
-
 @pytest.mark.usefixtures("gpu")
 def test_one_cuda_graph_serves_new_lengths() -> None:
     layer, (q, k, v) = Layer("cuda", "cuda"), tensors("cuda")
@@ -173,6 +89,77 @@ def test_work_goes_to_the_current_stream() -> None:
         torch.cuda._sleep(50_000_000)
         layer.qkv.normal_()
         layer.check(layer.step(layer.qkv))
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_named_stream_follows_the_current_one() -> None:
+    layer, producer, consumer = Layer("cuda", "cuda"), torch.cuda.Stream(), torch.cuda.Stream()
+    (k, v), q, step = layer.cache, layer.qkv[:, :4], layer.schedule()
+    out = torch.empty_like(q)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(producer):
+        torch.cuda._sleep(50_000_000)
+        v.fill_(3)
+        layer.attention.run(step, q=q, k=k, v=v, out=out, stream=consumer)
+    torch.cuda.synchronize()
+    assert_close(out, torch.full_like(out, 3))
+
+
+@pytest.mark.usefixtures("gpu")
+def test_work_stays_in_a_green_context() -> None:
+    layer = Layer("cuda", "cuda")
+    pages = attnjit.PagedCache(layer.attention.spec, pages=4, requests=2, max_len=32)
+    pages.admit(0)
+    green = torch.cuda.green_contexts.GreenContext.create(16, 0)
+    green.set_context()
+    try:
+        torch.cuda._sleep(50_000_000)
+        layer.qkv.normal_()
+        layer.check(layer.step(layer.qkv))
+        assert pages.extend({0: 5})["last_page_len"].tolist() == [5, 0]
+    finally:
+        green.pop_context()
+    assert pages.extend({0: 1})["last_page_len"].tolist() == [6, 0]
+
+
+@pytest.mark.usefixtures("gpu")
+def test_objects_may_be_dropped_and_loaded_during_a_capture() -> None:
+    layer, graph = Layer("cuda", "cuda"), torch.cuda.CUDAGraph()
+    spec = attnjit.Spec(heads=1, head_dim=8, page_size=16)
+    pages = attnjit.PagedCache(spec, pages=4, requests=2, max_len=32)
+    pages.admit(0)
+    pages.extend({0: 5})
+    unrelated = [attnjit.Planner().load(spec, "merge"), pages]
+    with torch.cuda.graph(graph):
+        with pytest.raises(attnjit.ArgumentError, match="cannot capture"):
+            pages.extend({0: 1})
+        out = layer.step(layer.qkv)
+        del pages, unrelated, layer.attention, layer.writer
+        gc.collect()
+        attnjit.Planner().load(spec, "append")
+    graph.replay()
+    layer.check(out)
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("length", [4096, 65536])
+def test_extend_does_not_wait_for_the_gpu(length: int) -> None:
+    spec = attnjit.Spec(heads=1, head_dim=8, page_size=16)
+    pages = attnjit.PagedCache(spec, pages=1 << 21, requests=256, max_len=2 * length)
+    for request in range(256):
+        pages.admit(request)
+    pages.extend({request: length + request for request in range(256)})
+    busy, times = torch.cuda.Event(), []
+    torch.cuda._sleep(1_000_000_000)
+    busy.record()
+    for _ in range(8):
+        start = time.perf_counter()
+        batch = pages.extend(dict.fromkeys(range(256), 1))
+        times.append(time.perf_counter() - start)
+    assert not busy.query()
+    print(f"extend takes {statistics.median(times) * 1e6:.0f} µs for 256 requests of {length} tokens")
+    expected = [page for request in range(256) for page in pages.pages(request)]
+    assert batch["page_indices"][: len(expected)].tolist() == expected
 
 
 @pytest.mark.usefixtures("gpu")

@@ -118,6 +118,42 @@ def test_a_model_compiles_into_one_graph(device: str) -> None:
     assert torch.equal(compiled(tokens, mask, use_cache=False).logits, model(tokens, mask, use_cache=False).logits)
 
 
+@torch.no_grad()
+def test_two_models_compile_with_dynamic_shapes(device: str) -> None:
+    torch.compiler.reset()
+    for family in ("llama", "gemma2"):
+        model, (tokens, mask) = build(family, device)["attnjit"], padded_batch(device, PROMPT + 3)
+        compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")
+        for length in (PROMPT, PROMPT + 3):
+            inputs = {"input_ids": tokens[:, :length], "attention_mask": mask[:, :length], "use_cache": False}
+            assert torch.equal(compiled(**inputs).logits, model(**inputs).logits)
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+@pytest.mark.parametrize("padding", [0, 3])
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_a_whole_generation_uses_one_spec(device, monkeypatch, family, padding, cache):
+    specs, load = set(), attnjit._functional._load
+
+    def watched(*arguments):
+        specs.add(load(*arguments).spec)
+        return load(*arguments)
+
+    monkeypatch.setattr(attnjit._functional, "_load", watched)
+    mask = (torch.arange(14, device=device) >= padding).long()[None]  # The window passes the padding on the way.
+    options = {"max_new_tokens": 8, "cache_implementation": cache, "disable_compile": True}
+    build(family, device)["attnjit"].generate(7 * mask, attention_mask=mask, **options)
+    assert len(specs) == 1
+
+
+@torch.no_grad()
+def test_an_fp32_model_under_autocast(device: str) -> None:
+    models, tokens = build("llama", device), torch.randint(1, 256, (2, 21), device=device)
+    logits = {name: models[name](tokens).logits for name in ("exact", "eager")}
+    with torch.autocast(device, torch.bfloat16):
+        assert_as_close_as_eager({**logits, "attnjit": models["attnjit"].float()(tokens).logits})
+
+
 def test_refusals(device: str) -> None:
     model, tokens = build("llama", device)["attnjit"], torch.ones(1, 5, dtype=torch.long, device=device)
     logits = model(tokens).logits

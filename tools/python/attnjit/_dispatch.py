@@ -1,22 +1,21 @@
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._arguments import AppendArgs, AttentionArgs, Batch, Capacity, MlaAppendArgs, MlaGatherArgs, MlaTokens, Tensor
-from ._errors import ArgumentError
+from ._errors import ArgumentError, UnsupportedError
 from ._spec import Spec
-from ._torch import is_tracing, refuse_gradients, stream_handle
+from ._torch import is_tracing, loaded, refuse_gradients, stream_handle
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# A compiled torch graph can hold a number, but not an object.
-by_handle: weakref.WeakValueDictionary[int, Dispatch] = weakref.WeakValueDictionary()
-_handles = itertools.count()
+# A torch graph can hold a text, but not an object. Equal layers have the same handle, so they share a compiled graph,
+# and one that was saved finds no other kernels than its own.
+_by_handle: dict[str, weakref.WeakSet[Dispatch]] = {}
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -34,7 +33,7 @@ class Schedule:
     """One step's work list. It keeps the batch and the workspace alive; leave both unchanged until the last `run`."""
 
     def __init__(
-        self, handle: int, batch: Batch, capacity: Capacity, workspace: Tensor, native: _core.Step | None
+        self, handle: str, batch: Batch, capacity: Capacity, workspace: Tensor, native: _core.Step | None
     ) -> None:
         self.batch = batch
         self.capacity = capacity
@@ -46,7 +45,7 @@ class Schedule:
 class Dispatch:
     """Loaded kernels, from `Planner.load`. Calls only check and launch, so a CUDA graph can capture them.
 
-    `stream` is a torch or CuPy stream or a raw handle. The default is torch's current stream, else the default stream.
+    `stream` is a torch or CuPy stream or a raw handle. The default is torch's current stream, else the tensors' own.
     """
 
     def __init__(self, native: _core.Kernels, spec: Spec, operation: str, gpu: int | None) -> None:
@@ -54,8 +53,8 @@ class Dispatch:
         self.operation = operation
         self._native = native
         self._gpu = gpu
-        self._handle = next(_handles)
-        by_handle[self._handle] = self
+        self._handle = native.identity
+        _by_handle.setdefault(self._handle, weakref.WeakSet()).add(self)
 
     def workspace_bytes(self, capacity: Capacity) -> int:
         """The size of the uint8 tensor that `schedule` needs. It takes no initial value."""
@@ -84,7 +83,7 @@ class Dispatch:
         refuse_gradients(given.items())
         if is_tracing():
             given = {**given, "workspace": step.workspace}
-            self._trace("run", step.batch, given, stream, (*step.capacity, step._handle, int(zero_padding)))
+            self._trace("run", step.batch, given, stream, (*step.capacity, int(zero_padding)), step._handle)
             return
         handle = stream_handle(stream, self._gpu)
         if step._native is None:
@@ -100,6 +99,8 @@ class Dispatch:
         **args: Unpack[AttentionArgs],
     ) -> None:
         """For debugging: waits, and raises if the batch would take `run` outside these tensors."""
+        if is_tracing() and not loaded().compiler.is_compiling():
+            raise UnsupportedError("check waits and raises, so it cannot be traced; call it outside")
         self._launch("check", batch, {**args, **prefixed("tensors", tensors)}, stream_handle(stream, self._gpu))
 
     def merge(
@@ -139,24 +140,30 @@ class Dispatch:
         else:
             self._launch(method, batch or {}, args, stream_handle(stream, self._gpu))
 
-    def _launch(self, method: str, batch: Mapping[str, Any], args: Mapping[str, Any], stream: int) -> None:
+    def _launch(self, method: str, batch: Mapping[str, Any], args: Mapping[str, Any], stream: int | None) -> None:
         if method == "merge":
             self._native.merge(args, stream)
         else:
             getattr(self._native, method)(batch, args, stream)
 
     def _trace(
-        self, method: str, batch: Mapping[str, Any], args: Mapping[str, Any], stream: Any, numbers: Sequence[int | None]
+        self,
+        method: str,
+        batch: Mapping[str, Any],
+        args: Mapping[str, Any],
+        stream: Any,
+        numbers: Sequence[int | None],
+        scheduler: str = "",
     ) -> None:
-        from . import _operators
+        from . import _dispatch_operator
 
         if stream is not None:
-            raise ArgumentError("stream was given under torch.compile, which chooses the stream itself")
-        _operators.trace_call(self._handle, method, batch, args, numbers)
+            raise ArgumentError("stream was given under torch.compile or a tracer, which chooses the stream itself")
+        _dispatch_operator.trace_call(self._handle, scheduler, method, batch, args, numbers)
 
 
-def find(handle: int) -> Dispatch:
-    dispatch = by_handle.get(handle)
+def find(handle: str) -> Dispatch:
+    dispatch = next(iter(_by_handle.get(handle, ())), None)
     if dispatch is None:
-        raise ArgumentError("a compiled graph uses a Dispatch that no longer exists; keep a reference to it")
+        raise ArgumentError("a compiled graph uses a Dispatch that does not exist; load it, and keep a reference to it")
     return dispatch

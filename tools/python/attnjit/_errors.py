@@ -26,7 +26,11 @@ class DeviceError(Error, RuntimeError):
 
 
 class FileError(Error, OSError):
-    """A file could not be written."""
+    """A file is missing, or could not be written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """There is no such file."""
 
 
 class OutOfPagesError(Error, MemoryError):

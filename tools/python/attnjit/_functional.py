@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _torch
+from . import _adapt, _torch
 from ._arguments import AttentionArgs, Batch, Capacity
 from ._dispatch import Dispatch, flatten_parts, prefixed
 from ._errors import ArgumentError
@@ -115,8 +115,12 @@ def _complete_batch(batch: dict[str, Any], q: Tensor, k: Tensor) -> int:
 
 def attend(options: str, tensors: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
     """The work of `attention`, on real tensors."""
-    torch, q, keys = _torch.loaded(), tensors["q"], json.loads(options)
-    kernels = _load(_place("q", q), "attention", options, _infer_spec(keys, tensors))
+    torch, keys = _torch.loaded(), _adapt.spec_keys(json.loads(options))
+    channels = _v_head_dim(keys, tensors)
+    _adapt.pad_channels(keys, tensors)
+    tensors = {name: _adapt.for_kernels(name, tensors) for name in tensors}
+    q = tensors["q"]
+    kernels = _load(_place("q", q), "attention", json.dumps(keys), _infer_spec(keys, tensors))
     out, lse = allocate_outputs(keys, tensors)
     batch = {name: tensors.pop(name) for name in _BATCH_NAMES if name in tensors}
     capacity = Capacity(_complete_batch(batch, q, tensors["k"]), q.shape[:-2].numel(), max(q.shape[-3], 1))
@@ -125,7 +129,13 @@ def attend(options: str, tensors: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
     stream = _torch.stream_handle(None, kernels._gpu)
     step = kernels._native.schedule(batch, capacity, workspace, stream, True)
     kernels._native.run(step, {**tensors, "out": out, "lse": lse}, True, stream)
-    return out, lse
+    return _first_channels(out, channels), lse
+
+
+def _first_channels(out: Tensor, channels: int) -> Tensor:
+    return (
+        out if out.shape[-1] == channels else out[..., :channels].clone(memory_format=_torch.loaded().contiguous_format)
+    )
 
 
 def split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any]) -> tuple[str, dict[str, Tensor]]:
@@ -133,15 +143,18 @@ def split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any
     torch = _torch.loaded()
     tensors = {"q": q, "k": k, "v": v, **prefixed("tensors", given.pop("tensors", None))}
     tensors.update({name: given.pop(name) for name in _TENSOR_NAMES if name in given})
+    if torch is not None and isinstance(q, torch.Tensor):
+        tensors = {name: _adapt.as_tensor(name, value, tensors) for name, value in tensors.items()}
     tensors = {name: tensor for name, tensor in tensors.items() if tensor is not None or name in ("q", "k")}
     for name, tensor in tensors.items():
         if torch is None or not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{name} is a {type(tensor).__name__}; expected a torch tensor (a Dispatch takes others)")
         if name in ("q", "k", "v") and tensor.ndim not in (3, 4):
             raise ArgumentError(f"{name} has shape {list(tensor.shape)}; expected [batch,] tokens, heads, channels")
+    tensors.update({name: _adapt.autocast(tensors[name]) for name in ("q", "q_rope", "k", "v") if name in tensors})
 
     rules = {name: given.pop(name) for name in ("causal", "window") if name in given}
-    if rules and "mask" in given:
+    if rules and given.get("mask") is not None:
         raise ArgumentError("mask was given beside causal or window; put those in the mask, or leave it out")
     options = {**given, "mask": rules} if rules else given
     if _torch.is_tracing():
@@ -169,7 +182,7 @@ def attention(
     """
     keys, tensors = split_arguments(q, k, v, options)
     _torch.refuse_gradients(tensors.items())
-    if _torch.is_tracing():
+    if _torch.needs_operator(tensors.values()):
         from . import _operators
 
         out, lse = _operators.attend(keys, tensors)
@@ -180,21 +193,24 @@ def attention(
 
 def join(parts: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     """The work of `merge`, on real tensors."""
+    channels = parts[0][0].shape[-1]
+    if all(out.shape == parts[0][0].shape for out, _ in parts):
+        parts = [(_adapt.aligned_rows(_adapt.with_whole_steps(out)), lse.float()) for out, lse in parts]
     first, first_lse = parts[0]
     layer = (("heads", first.shape[-2]), ("head_dim", first.shape[-1]), ("dtype", first.dtype))
     out, lse = first.new_empty(first.shape), first_lse.new_empty(first_lse.shape)
     _load(_place("parts[0]", first), "merge", "{}", layer).merge(parts, out=out, lse=lse)
-    return out, lse
+    return _first_channels(out, channels), lse
 
 
 def merge(parts: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     """Joins the (out, lse) pairs of the same queries over different keys into one such pair."""
     if not parts or parts[0][0].ndim not in (3, 4):
         raise ArgumentError("parts is empty or malformed; expected (out, lse) pairs as `attention` returns them")
-    if not _torch.is_tracing():
+    _torch.refuse_gradients(flatten_parts(parts).items())
+    if not _torch.needs_operator(flatten_parts(parts).values()):
         return join(parts)
     from . import _operators
 
-    _torch.refuse_gradients(flatten_parts(parts).items())
     out, lse = _operators.merge([part[0] for part in parts], [part[1] for part in parts])
     return out, lse

@@ -1,12 +1,15 @@
 from __future__ import annotations
 
+import errno
 import json
+import os
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from . import _core
+from ._errors import MissingFileError, SpecError
 
 
 def plain(value: Any) -> Any:
@@ -15,6 +18,10 @@ def plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, type):
         return value.__name__
+    if callable(value):
+        raise SpecError(
+            f"a spec cannot hold the Python function {value!r}; a hook is CUDA text, as in 'kv_pos <= q_pos'"
+        )
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
@@ -43,13 +50,17 @@ class Spec:
         max_positions: int | None = None,
     ) -> Spec:
         """A layer of a Hugging Face model: from a config.json, its folder, its dict, or a transformers config."""
+        source: str | Path
         if isinstance(config, str | PathLike):
-            path = Path(config)
-            text = (path / "config.json" if path.is_dir() else path).read_text(encoding="utf-8")
+            source = Path(config, "config.json") if os.path.isdir(config) else Path(config)
+            if not os.path.exists(source):
+                raise MissingFileError(errno.ENOENT, "There is no such config", str(source))
         else:
-            text = json.dumps(config if isinstance(config, Mapping) else config.to_dict(), default=plain)
+            source = json.dumps(config if isinstance(config, Mapping) else config.to_dict(), default=plain)
         dtype, kv_dtype = (None if given is None else str(plain(given)) for given in (dtype, kv_dtype))
-        spec = _core.Spec.from_model(text, layer, absorbed, page_size, dtype, kv_dtype, tensor_parallel, max_positions)
+        spec = _core.Spec.from_model(
+            source, layer, absorbed, page_size, dtype, kv_dtype, tensor_parallel, max_positions
+        )
         return cls.from_json(spec.to_json())
 
     def to_json(self) -> str:

@@ -15,8 +15,25 @@ def loaded() -> Any:
 
 
 def is_tracing() -> bool:
+    """Whether something records or replaces torch's operators, and so must see each of our calls as one."""
     torch = sys.modules.get("torch")
-    return torch is not None and bool(torch.compiler.is_compiling())
+    if torch is None:
+        return False
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors, and any other dispatch mode
+        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+        or torch._C._is_tracing()  # torch.jit.trace
+    )
+
+
+def needs_operator(tensors: Iterable[Any]) -> bool:
+    """Whether a call on these torch tensors must go through torch's dispatcher, as they may have no memory."""
+    torch = loaded()
+    if not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active():
+        raise UnsupportedError("attnjit has no rules for the transforms of torch.func, such as vmap; pass a batch")
+    plain = (torch.Tensor, torch.nn.Parameter)
+    return is_tracing() or any(type(tensor) not in plain or tensor.is_meta for tensor in tensors)
 
 
 def current_gpu() -> int | None:
@@ -24,13 +41,13 @@ def current_gpu() -> int | None:
     return int(torch.cuda.current_device()) if torch is not None and torch.cuda.is_initialized() else None
 
 
-def stream_handle(stream: Any, gpu: int | None) -> int:
-    """The CUstream of a handle or of a torch or CuPy stream. None is torch's current one, else the default stream."""
+def stream_handle(stream: Any, gpu: int | None) -> int | None:
+    """The CUstream of a handle or of a torch or CuPy stream. None is torch's current one, else left to the tensors."""
     if stream is not None:
         return int(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
     torch = sys.modules.get("torch")
     if gpu is None or torch is None or not torch.cuda.is_initialized():
-        return 0
+        return None
     return int(torch._C._cuda_getCurrentRawStream(gpu))  # The public way builds a Stream, which takes microseconds.
 
 

@@ -109,6 +109,15 @@ void check_place(std::string_view name, const dlpack::Tensor& tensor, const Site
          gpu ? formatted("cuda:{}, where the kernels were loaded", *gpu) : "the CPU, for the emulator");
 }
 
+/// torch gives a fake tensor the address 0, and a view of one its offset from there. Real memory seldom lies so low.
+void check_is_real(std::string_view name, nb::handle object, const Tensor& view) {
+  const auto address = reinterpret_cast<std::uintptr_t>(view.data);
+  if (address >> 40 != 0 || view.elements() == 0 || !nb::hasattr(object, "storage_offset")) return;
+  if (address == nb::cast<std::uintptr_t>(object.attr("storage_offset")()) * (bits(view.dtype) / 8)) {
+    refuse("{} has no memory of its own, as with a fake tensor or a wrapper; expected a plain tensor", name);
+  }
+}
+
 /// From the first byte to the last of a view with no negative strides.
 std::size_t extent_bytes(const Tensor& tensor) {
   std::int64_t last = 0;
@@ -222,6 +231,7 @@ Tensor Views::of(std::string_view name, nb::handle object, bool written) {
   const Tensor view = from.rank == 0 ? Tensor(data, dtype, {1})
                                      : Tensor(data, dtype, std::span(from.shape, from.rank),
                                               std::span(from.strides, from.strides == nullptr ? 0 : from.rank));
+  check_is_real(name, object, view);
   owners_.push_back(std::move(source.owner));
   if (!site_.gpu()) loans_.push_back(emulator::lend(*site_.device, data, extent_bytes(view)));
   return view;

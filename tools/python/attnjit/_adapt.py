@@ -1,0 +1,129 @@
+"""Turns what torch users pass to `attention` and `merge` into what the kernels take, copying only where it must."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _torch
+from ._arguments import Batch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+INDICES = (*Batch.__annotations__, "mask_indptr")
+SCALES = {"q_scale": "q", "k_scale": "k", "v_scale": "v"}  # Each with the tensor that it scales.
+FLOATS = (*SCALES, "sinks", "alibi_slopes")
+ROWS = ("q", "q_rope", "k", "v", "k_block_scales", "v_block_scales")
+_CHANNEL_STEP = 8
+_MOST_KEYS = 2**28
+
+
+def as_tensor(name: str, value: Any, others: Mapping[str, Any]) -> Any:
+    """A number or a list as the tensor that it stands for. A scale of 1 for a 16-bit tensor is none."""
+    torch, device = _torch.loaded(), others["q"].device
+    if name in SCALES and isinstance(value, (int, float)):
+        scaled = others.get(SCALES[name])
+        if isinstance(scaled, torch.Tensor) and scaled.element_size() > 1 and value == 1:
+            return None
+        return torch.full((1,), value, dtype=torch.float32, device=device)
+    if (name in INDICES or name in FLOATS) and isinstance(value, (list, tuple)):
+        return torch.tensor(
+            value, dtype=torch.float32 if name in FLOATS else None if value else torch.int32, device=device
+        )
+    return value
+
+
+def autocast(tensor: Tensor) -> Tensor:
+    """Q, K or V in the dtype that torch's own attention would give it."""
+    torch, kind = _torch.loaded(), tensor.device.type
+    if kind == "meta" or not torch.is_autocast_enabled(kind):
+        return tensor
+    wide = tensor.dtype in (torch.float32, torch.float16, torch.bfloat16)
+    return tensor.to(torch.get_autocast_dtype(kind)) if wide else tensor
+
+
+def spec_keys(options: dict[str, Any]) -> dict[str, Any]:
+    """Drops the 0 and -1 that engines pass for "off", and a window or chunk that no request can outgrow."""
+
+    def is_off(value: Any, most: float = math.inf) -> bool:
+        return isinstance(value, int | float) and (value in (0, -1) or value > most)
+
+    keys = {name: value for name, value in options.items() if name != "softcap" or not is_off(value)}
+    if isinstance(mask := keys.get("mask"), dict):
+        sized = ("window", "chunk")
+        keys["mask"] = {name: rule for name, rule in mask.items() if name not in sized or not is_off(rule, _MOST_KEYS)}
+        if mask.get("causal") in (0, 1):
+            keys["mask"]["causal"] = bool(mask["causal"])
+    return keys
+
+
+def whole_steps(channels: int) -> int:
+    return channels + -channels % _CHANNEL_STEP
+
+
+def with_whole_steps(tensor: Tensor) -> Tensor:
+    """The tensor with as many more channels of 0 as the kernels need."""
+    channels = tensor.shape[-1]
+    if channels == whole_steps(channels):
+        return tensor
+    wider = tensor.new_zeros((*tensor.shape[:-1], whole_steps(channels)))
+    wider[..., :channels] = tensor
+    return wider
+
+
+def pad_channels(keys: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Widens heads whose dims are no multiple of 8. The defaults that follow from the dim stay those of the real one."""
+    if "k_block_scales" in tensors:  # Its blocks of 16 channels cannot be padded.
+        return
+    if "v" not in tensors and isinstance(v_dim := keys.get("v_head_dim"), int):
+        keys["v_head_dim"] = whole_steps(v_dim)
+    if "q_rope" in tensors and any(tensors[name].shape[-1] % _CHANNEL_STEP for name in ("q", "q_rope")):
+        tensors["q"] = _torch.loaded().cat([tensors["q"], tensors.pop("q_rope")], -1)
+    dim = tensors["q"].shape[-1]
+    if dim % _CHANNEL_STEP and dim == tensors["k"].shape[-1]:
+        if keys.get("scale") is None:
+            keys["scale"] = dim**-0.5
+        encoding = keys.get("position_encoding")
+        encoding = encoding if isinstance(encoding, dict) else {"type": encoding}
+        if str(encoding.get("type")).lower() == "rope" and encoding.get("dim") is None:
+            keys["position_encoding"] = {**encoding, "dim": dim}
+        tensors.update({name: with_whole_steps(tensors[name]) for name in ("q", "k")})
+    if "v" in tensors:
+        tensors["v"] = with_whole_steps(tensors["v"])
+
+
+def aligned_rows(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if its channels are not adjacent or its rows do not start where the kernels need."""
+    size = tensor.element_size()
+    alignment = math.gcd(16, tensor.shape[-1] * size)
+    *outer, last = (stride if length > 1 else 0 for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    adjacent = last == 1 or tensor.shape[-1] <= 1
+    if adjacent and math.gcd(tensor.data_ptr(), *(stride * size for stride in outer)) % alignment == 0:
+        return tensor
+    return tensor.clone(memory_format=_torch.loaded().contiguous_format)
+
+
+def _as_indices(name: str, tensor: Tensor, others: Mapping[str, Tensor]) -> Tensor:
+    torch = _torch.loaded()
+    if tensor.dtype == torch.int64:
+        tensor = tensor.clamp(-(2**31), 2**31 - 1)  # Cutting off the high bits could make a bad index a good one.
+    if not tensor.is_floating_point() and tensor.dtype != torch.bool:
+        tensor = tensor.int()
+    has_rows = name == "page_table" and "v_page_table" not in others and tensor.ndim == 2 and tensor.stride(1) == 1
+    return tensor if has_rows or name == "q_positions" else tensor.contiguous()
+
+
+def for_kernels(name: str, tensors: Mapping[str, Tensor]) -> Tensor:
+    """One tensor in the dtype, layout and place that `Dispatch` takes."""
+    tensor = tensors[name]
+    if name in ROWS:
+        return aligned_rows(tensor) if tensor.ndim else tensor
+    if (name in INDICES or name in FLOATS) and tensor.is_cpu:
+        tensor = tensor.to(tensors["q"].device)
+    if name in INDICES:
+        return _as_indices(name, tensor, tensors)
+    if name in FLOATS:
+        return (tensor.float() if tensor.is_floating_point() else tensor).reshape(-1).contiguous()
+    return tensor.contiguous()
