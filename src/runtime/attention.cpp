@@ -86,6 +86,7 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
     params.split_tiles[list] = at<WorkItem>(workspace, layout.split_tiles[list]);
     params.blocks[list] = layout.blocks[list];
   }
+  params.most_tokens = capacity.query_tokens / (batch.q_lens ? std::max(params.batch.requests, 1) : 1);
   params.max_tiles = layout.max_tiles;
   params.max_pieces = layout.max_pieces;
   params.partial_rows = layout.partial_rows;

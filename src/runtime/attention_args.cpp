@@ -10,7 +10,7 @@
 namespace attnjit::detail {
 namespace {
 
-static_assert(std::size(HookTensors{}.data) == limits::hook_tensors);
+static_assert(std::size(HookTensors{}.at) == limits::hook_tensors);
 
 void read_queries(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
   const Extent heads{"heads", spec.heads};
@@ -120,8 +120,9 @@ void read_hook_tensors(const Spec& spec, const AttentionArgs& args, HookTensors&
                  std::span(any_shape).first(std::clamp(tensor.rank, 1, Tensor::max_rank)));
     check_dense(wanted.name, tensor);
     // Every index reads an element, so an empty array borrows one from q.
-    tensors.data[i] = tensor.elements() > 0 ? tensor.data : args.q.data;
-    tensors.last[i] = std::max<std::int64_t>(tensor.elements() - 1, 0);
+    const std::uint64_t last = std::max<std::int64_t>(tensor.elements() - 1, 0);
+    tensors.at[i] = {tensor.elements() > 0 ? tensor.data : args.q.data, last,
+                     static_cast<unsigned>(std::min<std::uint64_t>(last, ~0U))};
   }
 }
 

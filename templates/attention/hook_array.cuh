@@ -13,16 +13,15 @@
 
 template <class T>
 struct HookArray {
-  const void* data;
-  u64 last;
+  const HookData& data;
 
   template <class Index>
   DEVICE auto operator[](Index index) const {
-    const T* first = static_cast<const T*>(data);
     const u64 wide = static_cast<i64>(index);
-    const u32 narrow_last = last >> 32 ? ~0u : static_cast<u32>(last);
-    const T element = load(SAME<Index, int> ? first + min(static_cast<u32>(index), narrow_last)
-                                            : first + (wide < last ? wide : last));
+    const u64 inside = SAME<Index, int>   ? min(static_cast<u32>(index), data.narrow_last)
+                       : wide < data.last ? wide
+                                          : data.last;
+    const T element = load(static_cast<const T*>(data.first) + inside);
     if constexpr (SAME<T, F16> || SAME<T, BF16>) {
       return to_float(element);
     } else if constexpr (SAME<T, F32>) {

@@ -14,6 +14,14 @@ struct Rescale {
   }
 };
 
+// Asks a step to lower the shift of each row whose FP8 weights add up to less than `least_sum`. A warp asks as one.
+struct Fall {
+  u32 word = 0;  // a request has the bit that marks a weight as too large, so the usual step needs no test for it
+
+  DEVICE void request(float least_sum) { word = __float_as_uint(-least_sum); }
+  DEVICE float least_sum() const { return -__uint_as_float(word); }
+};
+
 struct NoPause {
   DEVICE void operator()(int, const float (&)[2]) const {}
 };
@@ -47,11 +55,11 @@ struct Softmax {
   // try, and so any write to `weights`. `moved(rescale)` is called only if the shift has moved.
   template <int N, int WORDS, class Pause, class Moved>
   DEVICE void weigh(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool first_step, Pause pause,
-                    Moved moved) {
+                    Moved moved, const Fall& fall = {}) {
     float added[2] = {};
     if (!first_step) exponentiate(weights, added, scores, to_log2, pause);
-    if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added)), false)) {
-      moved(follow_maximum(scores, to_log2));
+    if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added, fall)), false)) {
+      moved(follow_maximum(scores, to_log2, fall));
       exponentiate(weights, added, scores, to_log2, NoPause{});
     }
     UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
@@ -73,26 +81,41 @@ struct Softmax {
 
   // An FP8 weight saturates at code 0x7e. No 16-bit one is larger than their sum.
   template <int WORDS>
-  DEVICE static bool too_large(const u32 (&words)[WORDS], const float (&added)[2]) {
+  DEVICE static bool too_large(const u32 (&words)[WORDS], const float (&added)[2], const Fall& fall) {
     if constexpr (ValueType::BITS == 16) return fmaxf(added[0], added[1]) > (1024 << PEAK);
-    u32 carries = 0;
+    u32 carries = fall.word;
     UNROLL for (const u32 word : words) carries |= word + 0x02020202;
     return (carries & 0x80808080) != 0;
   }
 
+  // The shift that makes a row's sum `least_sum` or more, as far as the tile allows. The tile's largest weight is then
+  // a power of 2, so that equal weights round to themselves.
+  DEVICE float fallen_shift(int r, float least_sum, float of_tile) const {
+    const float share = quad_sum(sum[r]) * fast_reciprocal(least_sum);
+    const float wanted = shift[r] + fast_log2(share), above = fmaxf(wanted - of_tile, 0.0f);
+    if (!(share > 0 && share < 1)) return fmaxf(shift[r], of_tile);
+    return above < 32 ? of_tile + floorf(above) : wanted;
+  }
+
   template <int N>
-  DEVICE Rescale follow_maximum(const float (&scores)[N], ToLog2 to_log2) {
-    Rescale rescale;
-    rescale.needed = true;
+  DEVICE Rescale follow_maximum(const float (&scores)[N], ToLog2 to_log2, const Fall& fall) {
+    float of_tile[2], next[2];
     UNROLL for (int r = 0; r < 2; ++r) {
       float top[2];  // two chains run faster than one
       UNROLL for (int c = 0; c < N / 2; ++c) {
         top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
       }
-      const float own = fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK);
-      const float next = fmaxf(shift[r], quad_max(own));
-      rescale.factor[r] = fast_exp2(shift[r] - next);
-      shift[r] = next;
+      of_tile[r] = quad_max(fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK));
+      next[r] = fmaxf(shift[r], of_tile[r]);
+    }
+    if (ValueType::BITS == 8 && __builtin_expect(fall.word != 0, false)) {
+      UNROLL for (int r = 0; r < 2; ++r) next[r] = fallen_shift(r, fall.least_sum(), of_tile[r]);
+    }
+    Rescale rescale;
+    rescale.needed = true;
+    UNROLL for (int r = 0; r < 2; ++r) {
+      rescale.factor[r] = fast_exp2(shift[r] - next[r]);
+      shift[r] = next[r];
       sum[r] *= rescale.factor[r];
     }
     return rescale;

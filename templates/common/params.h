@@ -10,6 +10,7 @@ struct ScheduleParams {
   TileCost* costs;               // [max_tiles], scratch
   WorkItem* items[LISTS];        // [max_tiles + max_pieces + blocks]
   WorkItem* split_tiles[LISTS];  // [max_pieces]
+  int most_tokens;               // that q can have, for each request if it is padded
   int max_tiles;
   int max_pieces;
   int partial_rows;
@@ -25,9 +26,14 @@ struct Outputs {
   Partials partials;
 };
 
+struct HookData {
+  const void* first;
+  unsigned long long last;  // its index
+  unsigned narrow_last;     // the same, or as near as 32 bits get
+};
+
 struct HookTensors {
-  const void* data[8];
-  unsigned long long last[8];  // index
+  HookData at[8];
 };
 
 struct AttentionParams {

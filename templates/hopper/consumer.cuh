@@ -61,7 +61,6 @@ class Consumer {
     multiply_keys();
     multiply_values();
     if constexpr (!HOLDS_TURN) pass_turn();
-    carry.move_shift(softmax, step + group, steps);  // the groups carry at different steps
     await_scores<1>();
     apply_masks(scores);
     if constexpr (HOLDS_TURN) pass_turn();
@@ -70,8 +69,12 @@ class Consumer {
       if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);
       await_values<0>();
     };
-    softmax.weigh(weights, scores, scorer.to_log2(), false, pause, [&](const Rescale& rescale) { rescale.apply(out); });
-    out_is_empty = carry.take(out, softmax, step + group);
+    const auto moved = [&](const Rescale& rescale) {
+      rescale.apply(out);
+      carry.fall = {};
+    };
+    softmax.weigh(weights, scores, scorer.to_log2(), false, pause, moved, carry.fall);
+    out_is_empty = carry.take(out, softmax, step + group, step - steps.begin);  // the groups do this at different steps
     if constexpr (HIDES_EARLY_KEYS) ready_values();  // otherwise only an item's first tile can hold dead keys
   }
 
@@ -87,7 +90,7 @@ class Consumer {
     multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
     await_values<1>();
-    carry.give_back(out, softmax.shift);
+    carry.give_back(out, softmax);
     write_rows(p, done, warp_row, 0, out, softmax);
     if (more) {
       begin_item();
@@ -113,6 +116,7 @@ class Consumer {
     step = steps.end - 1;
     scorer.begin(p, *item, warp_row);
     softmax = {};
+    carry.fall = {};
     prepare_masks();
     await_scores<0>();
   }

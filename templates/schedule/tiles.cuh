@@ -36,6 +36,11 @@ DEVICE RequestPlan plan_request(const ScheduleParams& p, int index) {
   return plan;
 }
 
+// Rows that no q within the capacity can have get no tiles, so they take none from other requests.
+DEVICE int rows_of(const ScheduleParams& p, const Request& request) {
+  return min(request.q_len, max(p.most_tokens - max(request.q_start, 0), 0)) * GROUP;
+}
+
 // Rows that see no key get one step all the same, in which everything is masked.
 DEVICE void set_steps(WorkItem& tile, int list, const KeySpan& any) {
   const int first = in_key_tiles(list, any.begin), end = key_tiles_to(list, any.end);
@@ -47,17 +52,17 @@ DEVICE void set_steps(WorkItem& tile, int list, const KeySpan& any) {
   tile.steps.end = max(end - tile.steps.gap, tile.steps.begin + 1);
 }
 
-DEVICE WorkItem make_tile(const BatchParams& batch, const RequestPlan& plan, u32 index) {
+DEVICE WorkItem make_tile(const ScheduleParams& p, const RequestPlan& plan, u32 index) {
   const Request& request = plan.request;
   WorkItem tile{request, live_keys(plan.request, plan.positions)};
-  const int rows = request.q_len * GROUP;
+  const int rows = rows_of(p, request);
   tile.first_row =
       min(index, static_cast<u32>(rows) / tile_rows(plan.list)) * tile_rows(plan.list);  // lest sums wrapped
   tile.rows = min(tile_rows(plan.list), rows - tile.first_row);
 
   const int first = causal_position(request, tile.first_row / GROUP);
   const int last = causal_position(request, (tile.first_row + tile.rows - 1) / GROUP);
-  const PositionRange range = has_own_positions(batch) ? plan.positions : PositionRange{first, last};
+  const PositionRange range = has_own_positions(p.batch) ? plan.positions : PositionRange{first, last};
   set_steps(tile, plan.list, visible_keys(request.kv_len, range.least, range.most, last));
 
   const KeySpan all = visible_keys(request.kv_len, range.most, range.least, first);
@@ -86,7 +91,7 @@ DEVICE TileCount list_tiles(const ScheduleParams& p, int requests, RequestRound&
   ROLLED for (int first = 0; first < requests; first += THREADS) {
     const int index = first + threadIdx.x;
     RequestPlan plan = index < requests ? plan_request(p, index) : RequestPlan{};
-    const int own_tiles = min(ceil_div(plan.request.q_len * GROUP, tile_rows(plan.list)), p.max_tiles);
+    const int own_tiles = ceil_div(rows_of(p, plan.request), tile_rows(plan.list));
     const KeySpan live = live_keys(plan.request, plan.positions);
     const bool is_prefill = plan.list == PREFILL_LIST && own_tiles > 0;
     const Prefix tiles = block_prefix(own_tiles, round.tile_sums);
@@ -101,7 +106,7 @@ DEVICE TileCount list_tiles(const ScheduleParams& p, int requests, RequestRound&
     ROLLED for (int i = threadIdx.x; i < fitting; i += THREADS) {
       const int owner = owner_of(round, i);
       const RequestPlan& owners = round.plans[owner];
-      const WorkItem tile = make_tile(p.batch, owners, i - round.first_tile[owner]);
+      const WorkItem tile = make_tile(p, owners, i - round.first_tile[owner]);
       store(p.tiles + count.tiles + i, tile);
       store(p.costs + count.tiles + i,
             {owners.list, tile.steps.end - tile.steps.begin, tile.rows, owners.steps_before});

@@ -73,6 +73,14 @@ DEVICE_TEST(Lengths, RowsThatQLacksAreLeftOut) {
   }
 }
 
+DEVICE_TEST(Lengths, AnOverlongRequestTakesNoRoomFromTheOthers) {
+  const Problem problem =
+      generate(spec_with(R"("batch_invariant": true)"), three_requests, {.queries = QueryLayout::bshd});
+  const Result right = run_once(rig, problem);
+  element(problem.batch.q_lens, 0) = 1 << 20;
+  EXPECT_TRUE(same_rows(run_once(rig, problem), right, 1, 3));
+}
+
 DEVICE_TEST(Lengths, APageOutsideTheCacheReadsAsZeros) {
   for (const char* members : {"", R"("page_size": 1)"}) {
     const Problem problem = generate(spec_with(members), {{1, 1}, {70, 1}});

@@ -148,7 +148,8 @@ def test_extend_does_not_wait_for_the_gpu(length: int) -> None:
     pages = attnjit.PagedCache(spec, pages=1 << 21, requests=256, max_len=2 * length)
     for request in range(256):
         pages.admit(request)
-    pages.extend({request: length + request for request in range(256)})
+        pages.extend({request: length + request})
+    pages.extend(dict.fromkeys(range(256), 1))
     busy, times = torch.cuda.Event(), []
     torch.cuda._sleep(1_000_000_000)
     busy.record()
