@@ -9,11 +9,12 @@ std::string hook_function(const Spec& spec, std::string_view result, std::string
   if (expression.empty()) return {};
   std::string arrays;
   for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
-    arrays += formatted("  [[maybe_unused]] const HookArray<{0}> {1}{{attnjit_tensors.at[{2}]}};\n",
-                        Constant::alias({}, spec.tensors[i].dtype).value, spec.tensors[i].name, i);
+    arrays += formatted(
+        "  [[maybe_unused]] const HookArray<{0}> {1}{{attnjit_tensors.all.at[{2}], attnjit_tensors.counts}};\n",
+        Constant::alias({}, spec.tensors[i].dtype).value, spec.tensors[i].name, i);
   }
   return formatted(
-      "\nDEVICE {0} {1}(const HookTensors& attnjit_tensors, float score, int request, int head, int q_pos, int kv_pos) "
+      "\nDEVICE {0} {1}(HookCall attnjit_tensors, float score, int request, int head, int q_pos, int kv_pos) "
       "{{\n{2}  return (\n// begin {1}\n{3}\n// end {1}\n  );\n}}\n",
       result, name, arrays, expression);
 }

@@ -11,13 +11,20 @@
 #define NAN NOT_A_NUMBER
 #endif
 
+struct HookCall {
+  const HookTensors& all;
+  bool counts;  // whether the hook's result is used
+};
+
 template <class T>
 struct HookArray {
   const HookData& data;
+  bool counts;
 
   template <class Index>
   DEVICE auto operator[](Index index) const {
     const u64 wide = static_cast<i64>(index);
+    expect_in_bounds(!counts || wide <= data.last);
     const u64 inside = SAME<Index, int>   ? min(static_cast<u32>(index), data.narrow_last)
                        : wide < data.last ? wide
                                           : data.last;

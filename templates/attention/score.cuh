@@ -98,11 +98,12 @@ struct Scorer {
       float& x = scores[fragment_index(r, c)];
       const int key = first_key + column_offset(c);
       if (c % 32 == 0) shown = held_keys(span[r], [&](int bound) { return values_below(bound - key); });
-      [[maybe_unused]] int hook_key = key;
-      if (EDGE) hook_key = !HIDES_EARLY_KEYS ? min(key, stand_in) : shown & 1u << c % 32 ? key : stand_in;
+      const bool is_shown = !EDGE || (shown & 1u << c % 32);
+      [[maybe_unused]] const int hook_key = EDGE && !HIDES_EARLY_KEYS ? min(key, stand_in) : is_shown ? key : stand_in;
       bool visible = true;
-      if constexpr (MASK_MOD) visible = mask_mod(p.tensors, x * unit(), index, row[r].head, at, hook_key);
-      if constexpr (SCORE_MOD) x = score_mod(p.tensors, x * unit(), index, row[r].head, at, hook_key) * LOG2_E;
+      if constexpr (MASK_MOD) visible = mask_mod({p.tensors, is_shown}, x * unit(), index, row[r].head, at, hook_key);
+      if constexpr (SCORE_MOD)
+        x = score_mod({p.tensors, is_shown && visible}, x * unit(), index, row[r].head, at, hook_key) * LOG2_E;
       if (!visible) x = -INFINITE;
       if (EDGE) x = masked(x, shown, 1u << c % 32);
     }

@@ -50,6 +50,9 @@ DEVICE void store_shared(u32 to, const T& value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
 }
 
+// No instruction: the emulator reports an index that is not.
+DEVICE void expect_in_bounds(bool) {}
+
 // No instruction: what follows from the result is worked out here, and takes no registers outside the loop.
 DEVICE u32 afresh(u32 value) {
   asm volatile("" : "+r"(value));

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "kernels/check.h"
+#include "support/refusal.h"
 
 namespace attnjit::test {
 namespace {
@@ -113,6 +114,25 @@ DEVICE_TEST(Lengths, EmptyTensorsMayHaveNullAddresses) {
   }
 }
 
+// `score_mod` also runs for the keys that `mask_mod` hides, whose indices lie outside the arrays here.
+DEVICE_TEST(Lengths, HooksReadNothingOutsideTheirArrays) {
+  const Spec spec =
+      spec_with(R"("head_dim": 16, "mask_mod": "kv_pos < 2", "score_mod": "score + b[a[kv_pos] + 1] + a[kv_pos]",
+                                 "tensors": {"a": "int64", "b": "f32"})");
+  Problem problem = generate(spec, {{2, 40}, {70, 3}, {1, 0}});
+  problem.args.tensors = {{"a", problem.memory.floats({-1, 0}, DType::int64)}, {"b", problem.memory.floats({0, 2})}};
+  const auto biased = [](double score, const reference::Site& at) { return score + (at.kv_pos == 0 ? -1 : 2); };
+  EXPECT_TRUE(computes(rig, problem, {biased, [](const reference::Site& at) { return at.kv_pos < 2; }}));
+
+  problem.args.tensors[0].tensor = problem.memory.floats({-1e12, 1e12}, DType::int64);
+  problem.args.tensors[1].tensor = problem.memory.allocate(DType::f32, {0});
+  if (rig.on_gpu) {
+    EXPECT_NO_THROW(run_once(rig, problem));
+  } else {
+    EXPECT_TRUE(fails_with(ErrorCode::device_failed, "index is out of bounds", [&] { run_once(rig, problem); }));
+  }
+}
+
 struct Garbled {
   const char* name;
   const char* members;
@@ -131,7 +151,6 @@ const Garbled garbled[] = {
     {"TailMask",   R"("mask": {"custom": "tail"}, "position_encoding": "alibi")", {.q_positions = true}},
     {"Nvfp4",      R"("kv_dtype": "nvfp4")"},
     {"AllFp8",     R"("dtype": "fp8_e4m3")"},
-    {"Hook",       R"("head_dim": 16, "score_mod": "score + a[kv_pos] + b[a[q_pos]]", "tensors": {"a": "int64", "b": "f32"})"},
 };
 // clang-format on
 
@@ -156,10 +175,6 @@ void expect_garbage_is_survived(const Rig& rig, const Garbled& test) {
       int& value = element(tensor, below(tensor.elements()));
       const int wild[] = {-1, 0, value / 2, 200, 700, 1 << 28, most, -most - 1, -most + 5, -300};
       value = wild[below(std::ssize(wild))];
-    }
-    if (!spec.tensors.empty()) {
-      problem.args.tensors = {{"a", problem.memory.floats({-5, 1e12}, DType::int64)},
-                              {"b", problem.memory.allocate(DType::f32, {round % 2})}};
     }
     DeviceProblem placed(rig.device, problem);
     EXPECT_NO_THROW(run(rig, attention, placed)) << "round " << round;

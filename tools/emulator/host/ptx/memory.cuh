@@ -39,4 +39,8 @@ inline void store_shared(u32 to, const T& value, CALLER) {
   *static_cast<T*>(emulated::at(line).shared_pointer(to, sizeof(T), alignof(T), true)) = value;
 }
 
+inline void expect_in_bounds(bool inside, CALLER) {
+  if (!inside) emulated::at(line).trap("a hook's index is out of bounds");
+}
+
 inline u32 afresh(u32 value) { return value; }
