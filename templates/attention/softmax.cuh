@@ -88,35 +88,37 @@ struct Softmax {
     return (carries & 0x80808080) != 0;
   }
 
-  // The shift that makes a row's sum `least_sum` or more, as far as the tile allows. The tile's largest weight is then
-  // a power of 2, so that equal weights round to themselves.
-  DEVICE float fallen_shift(int r, float least_sum, float of_tile) const {
+  // Lowers a row's shift until its sum is `least_sum`, as far as the tile allows, and gives the factor. The tile's
+  // largest weight is then a power of 2, so that equal weights round to themselves.
+  DEVICE float lower_shift(int r, float least_sum, float of_tile) {
     const float share = quad_sum(sum[r]) * fast_reciprocal(least_sum);
     const float wanted = shift[r] + fast_log2(share), above = fmaxf(wanted - of_tile, 0.0f);
-    if (!(share > 0 && share < 1)) return fmaxf(shift[r], of_tile);
-    return above < 32 ? of_tile + floorf(above) : wanted;
+    const float next = !(share > 0 && share < 1) ? shift[r] : above < 32 ? of_tile + floorf(above) : wanted;
+    return move_shift(r, next);
+  }
+
+  DEVICE float move_shift(int r, float next) {
+    const float factor = fast_exp2(shift[r] - next);
+    shift[r] = next;
+    sum[r] *= factor;
+    return factor;
   }
 
   template <int N>
   DEVICE Rescale follow_maximum(const float (&scores)[N], ToLog2 to_log2, const Fall& fall) {
-    float of_tile[2], next[2];
+    Rescale rescale;
+    rescale.needed = true;
+    float of_tile[2];
     UNROLL for (int r = 0; r < 2; ++r) {
       float top[2];  // two chains run faster than one
       UNROLL for (int c = 0; c < N / 2; ++c) {
         top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
       }
       of_tile[r] = quad_max(fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK));
-      next[r] = fmaxf(shift[r], of_tile[r]);
+      rescale.factor[r] = move_shift(r, fmaxf(shift[r], of_tile[r]));
     }
     if (ValueType::BITS == 8 && __builtin_expect(fall.word != 0, false)) {
-      UNROLL for (int r = 0; r < 2; ++r) next[r] = fallen_shift(r, fall.least_sum(), of_tile[r]);
-    }
-    Rescale rescale;
-    rescale.needed = true;
-    UNROLL for (int r = 0; r < 2; ++r) {
-      rescale.factor[r] = fast_exp2(shift[r] - next[r]);
-      shift[r] = next[r];
-      sum[r] *= rescale.factor[r];
+      UNROLL for (int r = 0; r < 2; ++r) rescale.factor[r] *= lower_shift(r, fall.least_sum(), of_tile[r]);
     }
     return rescale;
   }

@@ -55,6 +55,7 @@ DEVICE_TEST(Hooks, SeeOnlyPairsThatTheBuiltInMasksShow) {
   }
 }
 
+// The arrays have no slack, so the emulator reports a hook that is called for a position outside its request.
 DEVICE_TEST(Hooks, DocumentsWithT5Bias) {
   const Spec spec = spec_with(R"hooks("tensors": {"document": "uint8", "bias": "bf16", "bucket": "int64"},
       "mask_mod": "document[q_pos] == document[kv_pos]",
