@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 from torch_helpers import Layer, assert_close, eager, tensors, torch
 
@@ -66,10 +67,12 @@ def test_scales_and_sinks_in_any_form(device):
     sinks = torch.randn(4, device=device).bfloat16()
     eighth = torch.tensor([0.125], device=device)
     expected = attnjit.attention(q, k, v, k_scale=eighth, v_scale=eighth, sinks=sinks.float())
-    for scale in (0.125, eighth[0].half(), eighth.cpu().double(), eighth.expand(2), [0.125, 0.125]):
+    for scale in (0.125, np.float32(0.125), eighth[0].half(), eighth.cpu().double(), eighth.expand(2), [0.125, 0.125]):
         assert torch.equal(attnjit.attention(q, k, v, k_scale=scale, v_scale=scale, q_scale=1, sinks=sinks), expected)
     with pytest.raises(attnjit.ArgumentError, match="only quantised tensors take a scale"):
         attnjit.attention(q, k, v, q_scale=0.5)
+    with pytest.raises(attnjit.ArgumentError, match="k_scale is 0"):
+        attnjit.attention(q, k, v, k_scale=0)
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,12 @@ def test_a_refusal_says_what_is_missing(device, family, missing):
         (model.encoder if family == "t5" else model)(input_ids=tokens, attention_mask=(tokens > 0).long())
 
 
+def test_a_model_that_looks_up_its_attention_class_is_refused():
+    config = transformers.GitConfig(**TEXT, vision_config={**SMALL, "image_size": 16})
+    with pytest.raises(attnjit.UnsupportedError, match="attention classes of its own"):
+        transformers.AutoModel.from_config(config, attn_implementation="attnjit")
+
+
 def test_code_that_reads_a_mask_is_refused_however_it_does_so():
     mask, scores = attnjit.transformers.make_mask(1, 2, 2), torch.zeros(1, 1, 2, 2)
     assert not hasattr(mask, "masked_fill")

@@ -3,7 +3,6 @@ import statistics
 import time
 
 import pytest
-
 from torch_helpers import Layer, assert_close, eager, tensors, torch
 
 import attnjit

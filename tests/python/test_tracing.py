@@ -60,6 +60,14 @@ def test_one_compiled_function_serves_layers_with_other_numbers(device, dynamic)
         assert_close(compiled(q, k, v, window, gain), eager(gain * q, k, v, window % 100))
 
 
+def test_a_compiled_call_takes_cache_scales_as_numbers(device):
+    q, k, v = tensors(device)
+    k, v = (8 * k).to(torch.int8), (8 * v).to(torch.int8)
+    compiled = torch.compile(attnjit.attention, backend="aot_eager", fullgraph=True)
+    for scale in (0.125, 0.0625, 0.03125):
+        assert_close(compiled(q, k, v, k_scale=scale, v_scale=scale), eager(q, scale * k, scale * v))
+
+
 def test_a_scale_in_a_tensor_is_not_frozen(device):
     compiled = torch.compile(lambda q, k, v, scale: attnjit.attention(q, k, v, scale=scale), backend="aot_eager")
     q, k, v = tensors(device)
@@ -83,7 +91,7 @@ def test_equal_layers_share_one_graph_and_others_get_their_own(device, site):
     assert_close(compiled(layer, layer.qkv), -2 * layer.qkv[:, 6:].repeat_interleave(2, dim=1))
 
 
-# Each takes one layer's part of a buffer, and gives the arguments of the compiled function, and what that makes of them.
+# From one layer's part of a buffer to the compiled function's arguments, and from those to K and V.
 CACHE_VIEWS = {
     "two inputs": (lambda part: part.unbind(), lambda k, v: (k, v)),
     "two interleaved inputs": (lambda part: part.view(4, 2, 16, 2, 64).unbind(1), lambda k, v: (k, v)),
@@ -147,11 +155,12 @@ TRACERS = {
     "strict export": lambda call, inputs: torch.export.export(Wrapped(call), inputs, strict=True).module(),
     "make_fx": lambda call, inputs: make_fx(call)(*inputs),
     "make_fx before dispatch": lambda call, inputs: make_fx(call, pre_dispatch=True)(*inputs),
-    "jit": lambda call, inputs: torch.jit.trace(call, inputs, check_trace=False),
 }
+if hasattr(torch.jit, "trace"):  # Recent versions have dropped it.
+    TRACERS["jit"] = lambda call, inputs: torch.jit.trace(call, inputs, check_trace=False)
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_traced_call_works_on_new_inputs(device, tracer):
     def call(q, k, v):
@@ -161,7 +170,7 @@ def test_a_traced_call_works_on_new_inputs(device, tracer):
     assert_close(traced(*fresh), eager(*fresh, window=10))
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_traced_dispatch_works_on_new_inputs_or_is_refused(device, site, tracer):
     layer = Layer(device, site)

@@ -30,6 +30,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
     "gpt_oss": {"sliding_window": 16, "num_local_experts": 2, "num_experts_per_tok": 2},
 }
 PROMPT = 24
+TRACES_MODELS = torch.__version__ >= "2.7"  # 2.6 fails on transformers' own wrappers of a model, with any attention.
 
 
 def build(family: str, device: str) -> dict[str, Any]:
@@ -111,10 +112,18 @@ def test_unpadded_and_packed_sequences(device: str) -> None:
     assert_as_close_as_eager({name: model(tokens, **packed).logits for name, model in models.items()})
 
 
+def in_one_graph(model: Any, **options: Any) -> Any:
+    """A compiled copy, or if need be one whose layers are compiled."""
+    model = copy.deepcopy(model)
+    for part in [model] if TRACES_MODELS else model.model.layers:
+        part.compile(fullgraph=True, backend="eager", **options)
+    return model
+
+
 @torch.no_grad()
 def test_a_model_compiles_into_one_graph(device: str) -> None:
     model, (tokens, mask) = build("mistral", device)["attnjit"], padded_batch(device, PROMPT)
-    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    compiled = in_one_graph(model)
     assert torch.equal(compiled(tokens, mask, use_cache=False).logits, model(tokens, mask, use_cache=False).logits)
 
 
@@ -123,7 +132,7 @@ def test_two_models_compile_with_dynamic_shapes(device: str) -> None:
     torch.compiler.reset()
     for family in ("llama", "gemma2"):
         model, (tokens, mask) = build(family, device)["attnjit"], padded_batch(device, PROMPT + 3)
-        compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")
+        compiled = in_one_graph(model, dynamic=True)
         for length in (PROMPT, PROMPT + 3):
             inputs = {"input_ids": tokens[:, :length], "attention_mask": mask[:, :length], "use_cache": False}
             assert torch.equal(compiled(**inputs).logits, model(**inputs).logits)
@@ -144,6 +153,34 @@ def test_a_whole_generation_uses_one_spec(device, monkeypatch, family, padding, 
     options = {"max_new_tokens": 8, "cache_implementation": cache, "disable_compile": True}
     build(family, device)["attnjit"].generate(7 * mask, attention_mask=mask, **options)
     assert len(specs) == 1
+
+
+if TRACES_MODELS:
+
+    @pytest.mark.parametrize("family", ["llama", "mistral"])
+    def test_a_static_generation_compiles_as_often_as_with_sdpa(device, family):
+        model, tokens, graphs = build(family, device)["attnjit"], torch.randint(1, 256, (2, 12), device=device), {}
+        config = transformers.CompileConfig(**({} if device == "cuda" else {"backend": "eager", "mode": None}))
+        config._compile_all_devices = True
+        for implementation in ("sdpa", "attnjit"):
+            torch.compiler.reset()
+            torch._dynamo.utils.counters.clear()
+            twin = copy.deepcopy(model)
+            twin.set_attn_implementation(implementation)
+            result = twin.generate(
+                tokens,
+                attention_mask=torch.ones_like(tokens),
+                max_new_tokens=4,
+                cache_implementation="static",
+                compile_config=config,
+                output_logits=True,
+                return_dict_in_generate=True,
+            )
+            graphs[implementation] = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+        assert graphs["attnjit"] == graphs["sdpa"] > 0
+        with torch.no_grad():
+            expected = model(result.sequences[:, :-1]).logits[:, -4:].float()
+        assert (torch.stack(result.logits, dim=1) - expected).norm() < 0.03 * expected.norm()
 
 
 @torch.no_grad()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _torch
 from ._arguments import Batch
+from ._errors import ArgumentError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,11 +25,13 @@ _MOST_KEYS = 2**28
 def as_tensor(name: str, value: Any, others: Mapping[str, Any]) -> Any:
     """A number or a list as the tensor that it stands for. A scale of 1 for a 16-bit tensor is none."""
     torch, device = _torch.loaded(), others["q"].device
-    if name in SCALES and isinstance(value, (int, float)):
+    if name in SCALES and isinstance(value, numbers.Real):
+        if not float(value) > 0:
+            raise ArgumentError(f"{name} is {value}; expected a positive number, or None")
         scaled = others.get(SCALES[name])
         if isinstance(scaled, torch.Tensor) and scaled.element_size() > 1 and value == 1:
             return None
-        return torch.full((1,), value, dtype=torch.float32, device=device)
+        return torch.full((1,), float(value), dtype=torch.float32, device=device)
     if (name in INDICES or name in FLOATS) and isinstance(value, (list, tuple)):
         return torch.tensor(
             value, dtype=torch.float32 if name in FLOATS else None if value else torch.int32, device=device
@@ -74,7 +78,7 @@ def with_whole_steps(tensor: Tensor) -> Tensor:
 
 
 def pad_channels(keys: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Widens heads whose dims are no multiple of 8. The defaults that follow from the dim stay those of the real one."""
+    """Widens heads whose dims are no multiple of 8. Defaults that follow from the dim keep to the real one."""
     if "k_block_scales" in tensors:  # Its blocks of 16 channels cannot be padded.
         return
     if "v" not in tensors and isinstance(v_dim := keys.get("v_head_dim"), int):
@@ -125,5 +129,5 @@ def for_kernels(name: str, tensors: Mapping[str, Tensor]) -> Tensor:
     if name in INDICES:
         return _as_indices(name, tensor, tensors)
     if name in FLOATS:
-        return (tensor.float() if tensor.is_floating_point() else tensor).reshape(-1).contiguous()
+        return (tensor.float() if tensor.is_floating_point() else tensor).contiguous()
     return tensor.contiguous()

@@ -1,8 +1,8 @@
 """The methods of a Dispatch as one torch operator that writes in place.
 
-torch rebuilds the views that such an operator writes, and gets that wrong for a slice of a tensor that is itself a view,
-and for two inputs of a graph that share memory. So the operator takes whole tensors and makes the views itself, and a
-call on such inputs stays outside the graph.
+torch rebuilds the views that such an operator writes, and gets that wrong for a slice of a tensor that is itself a
+view, and for two inputs of a graph that share memory. So the operator takes whole tensors and makes the views itself,
+and a call on such inputs stays outside the graph.
 """
 
 import threading
@@ -60,7 +60,7 @@ def _launch(
     schema=f"({_ARGUMENTS}, Tensor(a!)[] bases, SymInt[] views) -> ()",
 )
 def _call_on_bases(*arguments: Any) -> None:
-    """Each written tensor is the index of its base and a rank, and unless that is -1, an offset, a shape and strides."""
+    """A written tensor is the index of its base and a rank, then unless that is -1 an offset, a shape and strides."""
     *others, bases, views = arguments
     numbers, written = iter(views), []
     for index in numbers:

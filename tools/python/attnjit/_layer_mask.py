@@ -153,8 +153,7 @@ def _built_in_rule(mask_function: Callable[..., Any], given: dict[str, Any]) -> 
 def _may_hide_keys(attention_mask: torch.Tensor, keys: int | torch.Tensor) -> bool:
     """Whether any of the sequence's first keys is padding. Counting those that a window has passed, and not the rows
     that a static cache has yet to fill, gives every step of a generation the same answer and so the same kernels."""
-    capturing = attention_mask.is_cuda and torch.cuda.is_current_stream_capturing()
-    if capturing or needs_operator([attention_mask]):
+    if needs_operator([attention_mask]) or (attention_mask.is_cuda and torch.cuda.is_current_stream_capturing()):
         return True
     return not (attention_mask.shape[1] >= keys and attention_mask[:, :keys].all())
 

@@ -62,9 +62,10 @@ def _fixed(value: Any) -> Any:
         return {key: _fixed(member) for key, member in value.items()}
     if isinstance(value, (list, tuple)):
         return [_fixed(member) for member in value]
-    return (
-        guard_scalar(value) if isinstance(value, (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)) else value
-    )
+    if isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)):
+        return guard_scalar(value)
+    # torch.compile shows its symbols as plain numbers. Making one a key fixes it, also where it lacks `guard_scalar`.
+    return next(iter({value: None})) if isinstance(value, (int, float)) else value
 
 
 @torch.compiler.assume_constant_result
@@ -73,4 +74,5 @@ def _encode_fixed(options: Mapping[str, Any]) -> str:
 
 
 def encode_options(options: Mapping[str, Any]) -> str:
-    return _encode_fixed(_fixed(options))
+    encoded: str = _encode_fixed(_fixed(options))
+    return encoded

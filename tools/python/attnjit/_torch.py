@@ -19,11 +19,15 @@ def is_tracing() -> bool:
     torch = sys.modules.get("torch")
     if torch is None:
         return False
+    if torch.compiler.is_compiling():
+        return True
+    core = torch._C
+    if core._len_torch_dispatch_stack() or core._is_tracing():  # make_fx, fake tensors or any other mode; torch.jit
+        return True
+    # make_fx before dispatch. The first test is there because the second is slow.
     return bool(
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()  # make_fx, fake tensors, and any other dispatch mode
-        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
-        or torch._C._is_tracing()  # torch.jit.trace
+        core._is_torch_function_mode_enabled()
+        and core._dispatch_tls_is_dispatch_key_included(core.DispatchKey.PreDispatch)
     )
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
 from . import _adapt, _functional, _operators, _torch
 from ._errors import SpecError, UnsupportedError
@@ -84,15 +84,34 @@ def attention_forward(
         q, k, v, {**given, "scale": scaling, "softcap": softcap, "sinks": s_aux}
     )
     # The operator lets a forward pass outside no_grad() succeed, and refuses only a backward pass.
-    if torch.is_grad_enabled() or _torch.needs_operator(tensors.values()):
-        attend = _operators.attend
-    else:
-        attend = _functional.attend
+    traced = torch.is_grad_enabled() or _torch.needs_operator(tensors.values())
     try:
-        return attend(options, tensors)[0], None
+        return (_operators.attend if traced else _functional.attend)(options, tensors)[0], None
     except SpecError as error:
         raise UnsupportedError(f"attnjit has no kernel for this layer: {error}") from error
 
 
+def _refuse_own_classes(*args: Any, **kwargs: Any) -> NoReturn:
+    raise UnsupportedError(
+        "this model has attention classes of its own, and does not call transformers' attention interface; use "
+        'attn_implementation="eager"'
+    )
+
+
+_choose_implementation = PreTrainedModel.get_correct_attn_implementation
+
+
+@functools.wraps(_choose_implementation)
+def _choose_and_enter_tables(model: Any, *args: Any, **kwargs: Any) -> Any:
+    """Some models look their class up by the implementation's name, which would end in a bare KeyError."""
+    chosen = _choose_implementation(model, *args, **kwargs)
+    for kind in type(model).__mro__ if chosen == "attnjit" else ():
+        for name, table in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
+            if name.endswith("_ATTENTION_CLASSES") and isinstance(table, dict):
+                table.setdefault("attnjit", _refuse_own_classes)
+    return chosen
+
+
+PreTrainedModel.get_correct_attn_implementation = _choose_and_enter_tables
 AttentionInterface.register("attnjit", attention_forward)
 AttentionMaskInterface.register("attnjit", make_mask)

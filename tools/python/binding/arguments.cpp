@@ -39,6 +39,10 @@ Export export_by_capsule(std::string_view name, nb::handle object, Stream stream
     throw nb::type_error(
         formatted("{} is of type {}; expected a tensor with __dlpack__", name, nb::inst_name(object).c_str()).c_str());
   }
+  // torch exports no tensor that requires grad, not even a weight under no_grad().
+  if (nb::getattr(object, "requires_grad", nb::none()).is(Py_True)) {
+    return export_by_capsule(name, object.attr("detach")(), stream);
+  }
   const auto device = nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0]));
   const bool on_gpu = device == dlpack::cuda || device == dlpack::cuda_managed;
   // The producer orders its pending work before this stream. DLPack calls the default stream 1.
