@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(attnjit VERSION 0.1.0 DESCRIPTION "Attention kernels generated for one layer at a time" LANGUAGES CXX)
+project(attnjit VERSION 0.2.0 DESCRIPTION "Attention kernels generated for one layer at a time" LANGUAGES CXX)
 
 option(ATTNJIT_BUILD_TOOLS "Build the command line and the emulator" ${PROJECT_IS_TOP_LEVEL})
 option(ATTNJIT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})

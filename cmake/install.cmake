@@ -9,7 +9,7 @@ if(TARGET attnjit_cli)
 endif()
 
 install(EXPORT attnjit NAMESPACE attnjit:: FILE attnjit-targets.cmake DESTINATION ${package_dir})
-write_basic_package_version_file(attnjit-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(attnjit-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/attnjit-config.cmake ${PROJECT_BINARY_DIR}/attnjit-config-version.cmake DESTINATION ${package_dir})
 
 # Paths relative to the .pc file let the installation be moved, as an unpacked archive is.

@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.22)
 project(attnjit_embed LANGUAGES CXX)
 
 if(NOT TARGET attnjit::attnjit)
-  find_package(attnjit REQUIRED)
+  find_package(attnjit 0.1 REQUIRED)
 endif()
 
 add_executable(embed embed.cpp)
