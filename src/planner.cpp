@@ -47,25 +47,27 @@ PlannerOptions checked(PlannerOptions options) {
   return options;
 }
 
-bool computes(const BundleItem& item, const Plan& plan) {
-  const std::string_view operation = name(plan.operation());
-  return item.operation == plan.operation() && used_keys(item.spec, operation) == used_keys(plan.spec(), operation);
+/// A test of whether a bundle's entry computes what the plan does.
+auto computes_as(const Plan& plan) {
+  const Operation operation = plan.operation();
+  return [operation, wanted = used_keys(plan.spec(), name(operation))](const BundleEntry& entry) {
+    return entry.item.operation == operation && used_keys(entry.item.spec, name(operation)) == wanted;
+  };
 }
 
 int capability_of(Arch arch) { return target_of(arch).capability; }
 
-/// Whether bundled kernels can stand for the plan. Those for an older model of the same generation can.
-bool serves(const BundleEntry& entry, const Plan& plan, const DeviceInfo& gpu) {
+/// Whether bundled kernels suit the plan's target and the GPU. Those for an older model of the same generation do.
+bool suits(const BundleEntry& entry, const Plan& plan, const DeviceInfo& gpu) {
   const auto fits = [&](const BundledKernel& kernel) {
     return kernel.record.shared_bytes <= gpu.shared_bytes_per_block;
   };
   return capability_of(entry.item.arch) <= capability_of(plan.arch()) && cubin_runs_on(entry.item.arch, gpu) &&
-         std::ranges::all_of(entry.kernels, fits) && computes(entry.item, plan);
+         std::ranges::all_of(entry.kernels, fits);
 }
 
 bool holds(const Bundle& bundle, const Plan& plan) {
-  return std::ranges::any_of(bundle.data().entries,
-                             [&](const BundleEntry& entry) { return computes(entry.item, plan); });
+  return std::ranges::any_of(bundle.data().entries, computes_as(plan));
 }
 
 }  // namespace
@@ -166,8 +168,9 @@ struct Planner::State {
         builder.report(warning(std::string(name(plan.operation())),
                                formatted("{} is passed over: it has another kernel ABI", bundle.data().origin)));
       }
+      const auto computes = computes_as(plan);
       for (const BundleEntry& entry : bundle.data().entries) {
-        if (bundle.current() && serves(entry, plan, gpu) &&
+        if (bundle.current() && suits(entry, plan, gpu) && computes(entry) &&
             (best == nullptr || capability_of(entry.item.arch) > capability_of(best->item.arch)))
           best = &entry;
       }

@@ -53,6 +53,11 @@ Result run(const Rig& rig, const Dispatch& attention, DeviceProblem& placed) {
   return placed.result();
 }
 
+Result run_once(const Rig& rig, const Problem& problem) {
+  DeviceProblem placed(rig.device, problem);
+  return run(rig, rig.load(problem.spec), placed);
+}
+
 reference::Expected expected_of(const Rig& rig, const Problem& problem, const DeviceProblem& placed,
                                 const reference::Hooks& hooks) {
   if (!rig.on_gpu || !suits_the_naive_kernel(problem)) return reference::attend(problem, hooks);

@@ -29,6 +29,9 @@ Requests mixed_batch(const Rig& rig);
 /// Schedules and runs once, on a new workspace of the exact size and on poisoned outputs.
 Result run(const Rig& rig, const Dispatch& attention, DeviceProblem& placed);
 
+/// Places the problem, loads its spec and runs it.
+Result run_once(const Rig& rig, const Problem& problem);
+
 /// The float64 reference, or for a large problem on a GPU, the naive kernel.
 reference::Expected expected_of(const Rig& rig, const Problem& problem, const DeviceProblem& placed,
                                 const reference::Hooks& hooks = {});

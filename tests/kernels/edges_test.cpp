@@ -124,8 +124,7 @@ void expect_tail_kept(const Rig& rig, const std::string& dtype, int keys, int st
     reference::set(args.v, {strong, 0, c}, -1);
     for (int query = 0; query < queries; ++query) reference::set(args.q, {query, 0, c}, gap_of(query)[c]);
   }
-  DeviceProblem placed(rig.device, problem);
-  const Result result = run(rig, rig.load(spec), placed);
+  const Result result = run_once(rig, problem);
   double worst = 0;
   for (int query = 0; query < queries; ++query) {
     const double weight = std::exp(gap_of(query)[0] + gap_of(query)[1]);
@@ -160,9 +159,7 @@ DEVICE_TEST(Range, LogitsAreRightUpToTheirLimitAndNanBeyond) {
         return problem;
       };
       EXPECT_TRUE(computes(rig, problem_at(0.9 * limit))) << dtype;
-      const Problem beyond = problem_at(3e9);
-      DeviceProblem placed(rig.device, beyond);
-      const Result result = run(rig, rig.load(beyond.spec), placed);
+      const Result result = run_once(rig, problem_at(3e9));
       for (const int token : {0, 40}) EXPECT_TRUE(std::isnan(reference::get(result.out, {token, 0, 0}))) << dtype;
     }
   }

@@ -17,11 +17,6 @@ const Requests three_requests = {{2, 40}, {70, 150}, {1, 33}};
 
 int& element(const Tensor& tensor, std::int64_t index) { return static_cast<int*>(tensor.data)[index]; }
 
-Result run_once(const Rig& rig, const Problem& problem) {
-  DeviceProblem placed(rig.device, problem);
-  return run(rig, rig.load(problem.spec), placed);
-}
-
 bool same_rows(const Result& one, const Result& other, int begin, int end) {
   return reference::identical({one.out.slice(0, begin, end), one.lse.slice(0, begin, end)},
                               {other.out.slice(0, begin, end), other.lse.slice(0, begin, end)});

@@ -207,8 +207,9 @@ def merge(parts: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     """Joins the (out, lse) pairs of the same queries over different keys into one such pair."""
     if not parts or parts[0][0].ndim not in (3, 4):
         raise ArgumentError("parts is empty or malformed; expected (out, lse) pairs as `attention` returns them")
-    _torch.refuse_gradients(flatten_parts(parts).items())
-    if not _torch.needs_operator(flatten_parts(parts).values()):
+    tensors = flatten_parts(parts)
+    _torch.refuse_gradients(tensors.items())
+    if not _torch.needs_operator(tensors.values()):
         return join(parts)
     from . import _operators
 
