@@ -50,7 +50,7 @@ DEVICE void store_shared(u32 to, const T& value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
 }
 
-// No instruction: the emulator reports an index that is not.
+// No instruction on a GPU. The emulator stops with a fault if the argument is false.
 DEVICE void expect_in_bounds(bool) {}
 
 // No instruction: what follows from the result is worked out here, and takes no registers outside the loop.

@@ -56,8 +56,8 @@ DEVICE WorkItem make_tile(const ScheduleParams& p, const RequestPlan& plan, u32 
   const Request& request = plan.request;
   WorkItem tile{request, live_keys(plan.request, plan.positions)};
   const int rows = rows_of(p, request);
-  tile.first_row =
-      min(index, static_cast<u32>(rows) / tile_rows(plan.list)) * tile_rows(plan.list);  // lest sums wrapped
+  // Bad lengths can overflow the sums that `index` comes from, so it is held within the request.
+  tile.first_row = min(index, static_cast<u32>(rows) / tile_rows(plan.list)) * tile_rows(plan.list);
   tile.rows = min(tile_rows(plan.list), rows - tile.first_row);
 
   const int first = causal_position(request, tile.first_row / GROUP);
