@@ -47,11 +47,17 @@ PlannerOptions checked(PlannerOptions options) {
   return options;
 }
 
+/// Kernels hold the scale in fp32, so `1 / sqrt(d)` and `pow(d, -0.5)` are one scale, though the doubles may differ.
+std::string computed_by(Spec spec, Operation operation) {
+  spec.scale = static_cast<float>(*spec.scale);
+  return used_keys(spec, name(operation));
+}
+
 /// A test of whether a bundle's entry computes what the plan does.
 auto computes_as(const Plan& plan) {
   const Operation operation = plan.operation();
-  return [operation, wanted = used_keys(plan.spec(), name(operation))](const BundleEntry& entry) {
-    return entry.item.operation == operation && used_keys(entry.item.spec, name(operation)) == wanted;
+  return [operation, wanted = computed_by(plan.spec(), operation)](const BundleEntry& entry) {
+    return entry.item.operation == operation && computed_by(entry.item.spec, operation) == wanted;
   };
 }
 

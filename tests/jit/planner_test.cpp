@@ -252,6 +252,19 @@ TEST_F(Bundles, ServeEverySpecThatAgreesInTheKeysUsed) {
   EXPECT_TRUE(fails_with(no_compiler, "No bundle has", [&] { load(make_plan(spec, Operation::merge, Arch::sm_90a)); }));
 }
 
+TEST_F(Bundles, ServeAScaleThatIsTheSameInFp32) {
+  Spec spec = small_spec();
+  spec.scale = 0.1;
+  options.bundles = {bundle({make_plan(spec, Operation::attention, Arch::sm_80)})};
+  options.compile = false;
+  spec.scale = 0.1 + 1e-12;
+  load(make_plan(spec, Operation::attention, Arch::sm_80), 80);
+  EXPECT_EQ(events.front(), EventKind::bundle_hit);
+  spec.scale = 0.1 + 1e-7;
+  EXPECT_TRUE(
+      fails_with(no_compiler, "No bundle has", [&] { load(make_plan(spec, Operation::attention, Arch::sm_80), 80); }));
+}
+
 TEST_F(Bundles, OutliveARetuning) {
   options.bundles = {bundle({tiny_plan(Arch::sm_90a, "*out = 1;", 2048)})};
   load(tiny_plan(Arch::sm_90a, "*out = 2;", 4096));
