@@ -193,7 +193,7 @@ TEST_F(Cli, CompileBuildsAllThatAModelNeeds) {
   const Result built = shell("attnjit compile model --page-size 16 --arch sm_90a -o model.bundle");
   ASSERT_EQ(built.status, 0) << built.err;
   EXPECT_TRUE(mentions(built.err, "[1/"));
-  EXPECT_TRUE(mentions(built.out, "8 plans"));
+  EXPECT_TRUE(mentions(built.out, "10 plans"));
   EXPECT_LT(fs::file_size(path("model.bundle")), 2U << 20);
   const std::string listing = output_of("attnjit explain model.bundle");
   for (const char* part : {"attention for sm_90a", "append for sm_90a", "\"window\": 128", "\"window\": null"}) {

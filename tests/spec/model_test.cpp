@@ -44,10 +44,12 @@ TEST(Model, ImportsALlama) {
   EXPECT_EQ(llama.layers(), 3);
   EXPECT_EQ(llama.layer(2), expected.resolved());
   EXPECT_TRUE(llama.notes().empty());
+  const Spec unrotated{.heads = 16, .kv_heads = 4, .head_dim = 64, .dtype = DType::f16};
   const std::vector<ModelPart> parts = {{llama.layer(0), Operation::attention},
                                         {llama.layer(0), Operation::check},
                                         {llama.layer(0), Operation::append},
-                                        {llama.layer(0), Operation::merge}};
+                                        {llama.layer(0), Operation::merge},
+                                        {unrotated.resolved(), Operation::append}};
   EXPECT_EQ(llama.parts(), parts);
 }
 
@@ -63,7 +65,7 @@ TEST(Model, EveryFamilyImportsFromItsDefaults) {
 TEST(Model, EveryPartOfALatentModelCanBePlannedWhenQuantised) {
   for (const Deployment& quantised : {Deployment{.kv_dtype = DType::fp8_e4m3}, Deployment{.dtype = DType::fp8_e4m3}}) {
     const std::vector<ModelPart> parts = model("deepseek_v3", "", quantised).parts();
-    EXPECT_EQ(parts.size(), 13U);
+    EXPECT_EQ(parts.size(), 15U);
     for (const ModelPart& part : parts) EXPECT_NO_THROW(Planner().plan(part.spec, part.operation, Arch::sm_90a));
   }
 }
@@ -168,7 +170,7 @@ TEST(Model, GivesBothFormsOfLatentAttention) {
   EXPECT_DOUBLE_EQ(*expanded.scale, scale);
   EXPECT_DOUBLE_EQ(*absorbed.scale, scale);
   EXPECT_EQ(absorbed.position_encoding.scaling->attention_factor, 1);
-  EXPECT_EQ(deepseek.parts().size(), 9U);
+  EXPECT_EQ(deepseek.parts().size(), 12U);
   EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "no latent attention", [] { model("llama").absorbed(0); }));
 }
 

@@ -6,6 +6,7 @@
 #include "spec/model/config.h"
 #include "spec/names.h"
 #include "spec/rope.h"
+#include "spec/traits.h"
 #include "support/files.h"
 #include "support/formatted.h"
 #include "support/text.h"
@@ -90,6 +91,26 @@ Spec absorbed_form(const LayerDraft& layer, int rope_dim) {
   spec.shared_kv = true;
   if (spec.position_encoding.type == PositionType::rope) spec.position_encoding.offset = *layer.latent_dim;
   return spec;
+}
+
+/// For an engine that normalises and rotates Q and K itself, as vLLM does. Attention is the same.
+Spec plain_write(Spec spec) {
+  if (rotates_on_write(spec)) spec.position_encoding = {};
+  spec.append = {.input_dtype = spec.append.input_dtype};
+  return spec.resolved();
+}
+
+/// For prefill over keys that were just expanded from latents: causal for new tokens, and unmasked for cached ones.
+Spec contiguous(const Spec& spec, bool causal) {
+  Spec form = Deployment{.page_size = 0}.apply(spec);
+  form.mask = {.causal = causal};
+  return form.resolved();
+}
+
+/// Long prompts over an e4m3 cache are faster with quantised queries.
+Spec with_fp8_queries(Spec spec) {
+  spec.dtype = DType::fp8_e4m3;
+  return spec.resolved();
 }
 
 template <class T>
@@ -193,12 +214,16 @@ std::vector<ModelPart> Model::parts(std::optional<int> index) const {
     if (latent()) {
       // mla_expand does not quantise, so prefill over a quantised latent cache may well run in 16 bits.
       const Spec expanded = layer(i);
-      add(Deployment{.dtype = expanded.out_dtype, .kv_dtype = expanded.out_dtype}.apply(expanded),
-          {attention, check, mla_expand, merge});
+      const Spec wide = Deployment{.dtype = expanded.out_dtype, .kv_dtype = expanded.out_dtype}.apply(expanded);
+      add(wide, {attention, check, mla_expand, merge});
+      for (const bool causal : {true, false}) add(contiguous(wide, causal), {attention});
       if (expanded.kv_dtype != expanded.out_dtype) add(expanded, {attention, check, append, merge});
       add(absorbed(i), {attention, check, mla_append, mla_gather, merge});
+      add(plain_write(absorbed(i)), {mla_append});
     } else {
       add(layer(i), {attention, check, append, merge});
+      add(plain_write(layer(i)), {append});
+      if (layer(i).kv_dtype == DType::fp8_e4m3) add(with_fp8_queries(layer(i)), {attention});
     }
   }
   if (parts.empty()) layer(index.value_or(0));  // Says why.
