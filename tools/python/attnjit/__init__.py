@@ -13,9 +13,9 @@ from ._errors import (
     SpecError,
     UnsupportedError,
 )
-from ._functional import attention, emulated, merge
+from ._functional import attention, merge
 from ._paged_cache import PagedCache
-from ._planner import Plan, Planner
+from ._planner import Plan, Planner, emulated
 from ._spec import Spec
 
 __version__ = _core.version()

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _adapt, _torch
 from ._arguments import AttentionArgs, Batch, Capacity
 from ._dispatch import Dispatch, flatten_parts, prefixed
 from ._errors import ArgumentError
-from ._planner import Planner
+from ._planner import Planner, emulated_archs
 from ._spec import Spec, plain
 
 if TYPE_CHECKING:
@@ -20,26 +19,15 @@ if TYPE_CHECKING:
 
 _BATCH_NAMES = tuple(Batch.__annotations__)
 _TENSOR_NAMES = (*_BATCH_NAMES, *(name for name in AttentionArgs.__annotations__ if name not in ("out", "lse")))
-_emulated_archs: list[str] = []
-
-
-@contextlib.contextmanager
-def emulated(arch: str = "sm_90a") -> Iterator[None]:
-    """Inside this block, in every thread, `attention` and `merge` take CPU tensors and run them in the emulator."""
-    _emulated_archs.append(arch)
-    try:
-        yield
-    finally:
-        _emulated_archs.pop()
 
 
 def _place(name: str, tensor: Tensor) -> int | str:
     """A GPU's number, or the target to emulate."""
     if tensor.is_cuda:
         return int(tensor.get_device())
-    if not _emulated_archs:
+    if not emulated_archs:
         raise ArgumentError(f"{name} is on {tensor.device}; expected a GPU, or the CPU inside `attnjit.emulated()`")
-    return _emulated_archs[-1]
+    return emulated_archs[-1]
 
 
 @functools.cache

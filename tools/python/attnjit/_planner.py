@@ -1,8 +1,10 @@
 from __future__ import annotations
 
+import contextlib
 import functools
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Any
 
@@ -13,15 +15,31 @@ from ._spec import Spec
 
 _gpu = functools.cache(_core.Site.open_gpu)
 _emulator = functools.cache(_core.Site.emulate)
+emulated_archs: list[str] = []
+
+
+@contextlib.contextmanager
+def emulated(arch: str = "sm_90a") -> Iterator[None]:
+    """Inside this block, in every thread, CPU tensors and the device "cpu" run in the emulator."""
+    emulated_archs.append(arch)
+    try:
+        yield
+    finally:
+        emulated_archs.pop()
 
 
 def open_site(device: Any, arch: str | None = None) -> _core.Site:
     """The place that a `device` argument names."""
     if device == "emulator":
         return _emulator(arch or "sm_90a")
+    if str(device) == "cpu" and emulated_archs:
+        return _emulator(arch or emulated_archs[-1])
     found = re.fullmatch(r"cuda|(?:cuda:)?(\d{1,4})", "cuda" if device is None else str(device))
     if not found:
-        raise ArgumentError(f'device is {device!r}; expected "cuda", "cuda:N", a GPU\'s number or "emulator"')
+        raise ArgumentError(
+            f'device is {device!r}; expected "cuda", "cuda:N", a GPU\'s number or "emulator", '
+            'or "cpu" inside `attnjit.emulated()`'
+        )
     ordinal = int(found[1]) if found[1] else _torch.current_gpu()
     return _core.Site.open_gpu(None) if ordinal is None else _gpu(ordinal)
 
@@ -48,6 +66,7 @@ class Planner:
     """Turns specs into plans, and plans into loaded kernels.
 
     `device` is a GPU, or "emulator" to run on CPU tensors. By default it is whichever GPU is current at `load`.
+    `bundles` defaults to the files that `ATTNJIT_BUNDLES` lists.
     """
 
     def __init__(
@@ -60,6 +79,7 @@ class Planner:
         compile: bool = True,
         dependent_launch: bool | None = None,
     ) -> None:
+        bundles = bundles or [path for path in os.environ.get("ATTNJIT_BUNDLES", "").split(os.pathsep) if path]
         self._native = _core.Planner(arch, cache_dir, bundles, compile, dependent_launch)
         self._site = None if device is None else open_site(device, arch)
 
