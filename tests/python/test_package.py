@@ -136,8 +136,22 @@ def test_plans_need_no_gpu_and_compiling_lets_other_threads_run(tmp_path: Path) 
     assert any(tmp_path.iterdir())
 
 
-def test_importing_leaves_torch_alone() -> None:
-    subprocess.run([sys.executable, "-c", "import sys, attnjit; assert 'torch' not in sys.modules"], check=True)
+def test_importing_leaves_torch_and_vllm_alone() -> None:
+    program = "import sys, attnjit.vllm; assert not {'torch', 'vllm'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_cpu_is_a_device_only_while_emulated() -> None:
+    with attnjit.emulated("sm_80"):
+        assert attnjit.Planner("cpu").plan(SPEC).arch == "sm_80"
+    with pytest.raises(attnjit.ArgumentError, match="inside `attnjit"):
+        attnjit.Planner("cpu")
+
+
+def test_bundles_come_from_the_environment(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("ATTNJIT_BUNDLES", f":{tmp_path}/absent.bundle")
+    with pytest.raises(attnjit.Error, match=r"absent\.bundle"):
+        attnjit.Planner()
 
 
 def test_cache_write_and_attention_over_two_steps(attention: attnjit.Dispatch) -> None:

@@ -23,8 +23,7 @@ if(SKBUILD)
   install(TARGETS attnjit_python LIBRARY DESTINATION attnjit COMPONENT python)
   install(TARGETS attnjit_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
-  file(GLOB files CONFIGURE_DEPENDS attnjit/*.py attnjit/*.pyi attnjit/py.typed)
-  add_custom_target(attnjit_python_files COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
-                    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${files} ${package})
+  add_custom_target(attnjit_python_files
+                    COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/attnjit ${package})
   add_dependencies(attnjit_python attnjit_python_files)
 endif()

@@ -1,0 +1,62 @@
+"""One step's batch, scheduled once for each spec that its layers have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from attnjit import Batch, Capacity, Dispatch, Schedule
+
+
+def schedule(attention: Dispatch, batch: Batch, q: torch.Tensor, requests: int, max_q_len: int) -> Schedule:
+    """The workspace lives as long as the step. In a capture it comes from the pool that all graphs share."""
+    capacity = Capacity(requests, q.shape[0], max_q_len)
+    return attention.schedule(batch, capacity, q.new_empty(attention.workspace_bytes(capacity), dtype=torch.uint8))
+
+
+class Step:
+    """The first layer of a spec schedules, rather than vLLM's builder, so that a CUDA graph holds the schedule."""
+
+    def __init__(self, batch: Batch, requests: int, max_q_len: int) -> None:
+        self.batch = batch
+        self.requests = requests
+        self.max_q_len = max_q_len
+        self._schedules: dict[Dispatch, tuple[object, Schedule]] = {}
+
+    def attend(self, attention: Dispatch, layer: object = None, **args: Any) -> None:
+        first_layer, scheduled = self._schedules.get(attention, (None, None))
+        # The same layer again is a new pass over the model, such as a capture after its warm-up.
+        if scheduled is None or (layer is not None and layer is first_layer):
+            scheduled = schedule(attention, self.batch, args["q"], self.requests, self.max_q_len)
+            self._schedules[attention] = layer, scheduled
+        attention.run(scheduled, **args)
+
+    def lengths_changed(self) -> None:
+        self._schedules.clear()
+
+
+class TokenwiseStep(Step):
+    """For batch-invariant mode: each token of a causal, paged batch is a request of its own.
+
+    `batch_invariant` fixes the bits of a request, but where vLLM cuts a prompt depends on the rest of the batch and on
+    the prefix cache. A token that is always computed alone has the same bits however it arrives.
+    """
+
+    TOKENS_AT_ONCE = 512  # Bounds the workspace and the copied page tables.
+
+    def attend(self, attention: Dispatch, layer: object = None, **args: Any) -> None:
+        batch: Any = self.batch
+        ends, tokens = batch["q_indptr"][1:], args["q"].shape[0]
+        rows = torch.arange(tokens + 1, dtype=torch.int32, device=ends.device)
+        owners = torch.searchsorted(ends, rows, right=True).clamp_(max=self.requests - 1)
+        later_tokens = ends[owners] - 1 - rows  # Negative for padding.
+        kv_lens = (batch["kv_lens"][owners] - later_tokens) * (later_tokens >= 0)
+        for start in range(0, tokens, self.TOKENS_AT_ONCE):
+            count = min(self.TOKENS_AT_ONCE, tokens - start)
+            part = slice(start, start + count)
+            singles = Batch(
+                q_indptr=rows[: count + 1], kv_lens=kv_lens[part], page_table=batch["page_table"][owners[part]]
+            )
+            own = {name: args[name][part] for name in ("q", "q_rope", "out", "lse") if args.get(name) is not None}
+            attention.run(schedule(attention, singles, own["q"], count, 1), **(args | own))
