@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "attnjit/bundle.h"
-#include "plan/launch_record.h"
+#include "codegen/launch_record.h"
 
 namespace attnjit::detail {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "attnjit/plan.h"
-#include "plan/launch_record.h"
+#include "codegen/launch_record.h"
 
 namespace attnjit::detail {
 

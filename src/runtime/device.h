@@ -11,8 +11,8 @@
 
 #include "attnjit/plan.h"
 #include "attnjit/tensor.h"
+#include "codegen/launch_record.h"
 #include "jit/compiler.h"
-#include "plan/launch_record.h"
 
 namespace attnjit::detail {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "attnjit/plan.h"
-#include "plan/launch_record.h"
+#include "codegen/launch_record.h"
 #include "runtime/device.h"
 
 namespace attnjit::detail {

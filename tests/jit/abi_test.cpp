@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
+#include "codegen/launch_record.h"
 #include "codegen/templates.h"
-#include "plan/launch_record.h"
 #include "support/digest.h"
 #include "support/text.h"
 
