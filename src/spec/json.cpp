@@ -230,8 +230,4 @@ void Json::must_be(std::string_view accepted) const {
   reject("{} is {}; it must be {}", path_, describe(value_.get()), accepted);
 }
 
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
-}
-
 }  // namespace attnjit::detail

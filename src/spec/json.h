@@ -93,7 +93,4 @@ std::string Json::as() const;
 template <>
 DType Json::as() const;
 
-/// The text as a JSON string literal.
-std::string json_string(std::string_view text);
-
 }  // namespace attnjit::detail

@@ -1,9 +1,10 @@
-// Spec to JSON: one line for each key of the spec, in the order of the manual.
-#include <fmt/format.h>
+// Spec to JSON, with the keys in the order of the manual.
+#include "spec/print.h"
+
 #include <fmt/ranges.h>
 
-#include "attnjit/spec.h"
-#include "spec/json.h"
+#include <nlohmann/json.hpp>
+
 #include "spec/names.h"
 #include "support/formatted.h"
 
@@ -11,126 +12,128 @@ namespace attnjit {
 namespace detail {
 namespace {
 
-class Object {
- public:
-  template <class T>
-  Object& add(std::string_view key, const T& value) {
-    members_.push_back(formatted("{}: {}", json_string(key), print(value)));
-    return *this;
-  }
+using nlohmann::ordered_json;
 
-  template <class T>
-  Object& add_if_set(std::string_view key, const std::optional<T>& value) {
-    return value ? add(key, *value) : *this;
-  }
-
-  std::string on_lines() const { return formatted("{{\n  {}\n}}", fmt::join(members_, ",\n  ")); }
-
- private:
-  static std::string print(const Object& object) { return formatted("{{{}}}", fmt::join(object.members_, ", ")); }
-  static std::string print(std::string_view text) { return json_string(text); }
-  static std::string print(DType dtype) { return json_string(name(dtype)); }
-  static std::string print(bool value) { return value ? "true" : "false"; }
-  static std::string print(int value) { return fmt::to_string(value); }
-
-  /// The shortest text that reads back as the same double, with a point so that other readers keep it real.
-  static std::string print(double value) {
-    const std::string text = formatted("{}", value);
-    return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-  }
-
-  template <class T>
-  static std::string print(const std::optional<T>& value) {
-    return value ? print(*value) : "null";
-  }
-
-  template <class T>
-  static std::string print(const std::vector<T>& values) {
-    return formatted("[{}]", fmt::join(values, ", "));
-  }
-
-  std::vector<std::string> members_;
-};
-
-Object mask_object(const Mask& mask) {
-  Object object;
-  object.add("causal", mask.causal).add("window", mask.window);
-  object.add("sink_tokens", mask.sink_tokens).add("chunk", mask.chunk);
-  if (mask.custom == CustomMask::tail) return object.add("custom", "tail"sv);
-  return object.add("custom", mask.custom == CustomMask::full);
+template <class T>
+ordered_json or_null(const std::optional<T>& value) {
+  return value ? ordered_json(*value) : ordered_json();
 }
 
-Object scaling_object(const RopeScaling& scaling) {
-  Object object;
-  object.add("rope_type", name_in(rope_type_names, scaling.rope_type))
-      .add_if_set("factor", scaling.factor)
-      .add_if_set("original_max_position_embeddings", scaling.original_max_position_embeddings)
-      .add_if_set("attention_factor", scaling.attention_factor)
-      .add_if_set("low_freq_factor", scaling.low_freq_factor)
-      .add_if_set("high_freq_factor", scaling.high_freq_factor)
-      .add_if_set("beta_fast", scaling.beta_fast)
-      .add_if_set("beta_slow", scaling.beta_slow)
-      .add_if_set("mscale", scaling.mscale)
-      .add_if_set("mscale_all_dim", scaling.mscale_all_dim)
-      .add_if_set("truncate", scaling.truncate);
-  if (scaling.rope_type != RopeType::longrope) return object;
-  return object.add("short_factor", scaling.short_factor).add("long_factor", scaling.long_factor);
+template <class Sequence>
+ordered_json null_if_empty(const Sequence& values) {
+  return values.empty() ? ordered_json() : ordered_json(values);
 }
 
-Object position_object(const PositionEncoding& encoding) {
-  Object object;
-  object.add("type", name_in(position_names, encoding.type));
-  if (encoding.type != PositionType::rope) return object;
-  return object.add("theta", encoding.theta)
-      .add("dim", encoding.dim)
-      .add("offset", encoding.offset)
-      .add("pairing", name_in(pairing_names, encoding.pairing))
-      .add("apply", name_in(apply_names, encoding.apply))
-      .add("scaling", encoding.scaling ? std::optional(scaling_object(*encoding.scaling)) : std::nullopt)
-      .add("max_positions", encoding.max_positions);
+ordered_json without_nulls(const ordered_json& object) {
+  ordered_json kept = ordered_json::object();
+  for (const auto& member : object.items()) {
+    if (!member.value().is_null()) kept[member.key()] = member.value();
+  }
+  return kept;
 }
 
-Object append_object(const AppendOptions& append) {
-  return Object()
-      .add("bias", append.bias)
-      .add("qk_norm", append.qk_norm ? std::optional(Object().add("eps", append.qk_norm->eps)) : std::nullopt)
-      .add("angles", name_in(angles_names, append.angles))
-      .add("mrope_sections", append.mrope_sections.empty() ? std::nullopt : std::optional(append.mrope_sections))
-      .add("input_dtype", append.input_dtype);
+ordered_json json_of(const Mask& mask) {
+  return {
+      {"causal", mask.causal},
+      {"window", or_null(mask.window)},
+      {"sink_tokens", or_null(mask.sink_tokens)},
+      {"chunk", or_null(mask.chunk)},
+      {"custom",
+       mask.custom == CustomMask::tail ? ordered_json("tail") : ordered_json(mask.custom == CustomMask::full)},
+  };
 }
 
-std::optional<std::string_view> hook(std::string_view code) {
-  return code.empty() ? std::nullopt : std::optional(code);
+ordered_json json_of(const RopeScaling& scaling) {
+  return without_nulls({
+      {"rope_type", name_in(rope_type_names, scaling.rope_type)},
+      {"factor", or_null(scaling.factor)},
+      {"original_max_position_embeddings", or_null(scaling.original_max_position_embeddings)},
+      {"attention_factor", or_null(scaling.attention_factor)},
+      {"low_freq_factor", or_null(scaling.low_freq_factor)},
+      {"high_freq_factor", or_null(scaling.high_freq_factor)},
+      {"beta_fast", or_null(scaling.beta_fast)},
+      {"beta_slow", or_null(scaling.beta_slow)},
+      {"mscale", or_null(scaling.mscale)},
+      {"mscale_all_dim", or_null(scaling.mscale_all_dim)},
+      {"truncate", or_null(scaling.truncate)},
+      {"short_factor", null_if_empty(scaling.short_factor)},
+      {"long_factor", null_if_empty(scaling.long_factor)},
+  });
+}
+
+ordered_json json_of(const PositionEncoding& encoding) {
+  if (encoding.type != PositionType::rope) return {{"type", name_in(position_names, encoding.type)}};
+  return {
+      {"type", name_in(position_names, encoding.type)},
+      {"theta", encoding.theta},
+      {"dim", *encoding.dim},
+      {"offset", encoding.offset},
+      {"pairing", name_in(pairing_names, encoding.pairing)},
+      {"apply", name_in(apply_names, encoding.apply)},
+      {"scaling", encoding.scaling ? json_of(*encoding.scaling) : ordered_json()},
+      {"max_positions", or_null(encoding.max_positions)},
+  };
+}
+
+ordered_json json_of(const std::vector<HookTensor>& tensors) {
+  ordered_json dtypes = ordered_json::object();
+  for (const HookTensor& tensor : tensors) dtypes[tensor.name] = name(tensor.dtype);
+  return dtypes;
+}
+
+ordered_json json_of(const AppendOptions& append) {
+  return {
+      {"bias", append.bias},
+      {"qk_norm", append.qk_norm ? ordered_json{{"eps", append.qk_norm->eps}} : ordered_json()},
+      {"angles", name_in(angles_names, append.angles)},
+      {"mrope_sections", null_if_empty(append.mrope_sections)},
+      {"input_dtype", name(*append.input_dtype)},
+  };
+}
+
+ordered_json json_of(const Spec& given) {
+  const Spec spec = given.resolved();
+  return {
+      {"heads", spec.heads},
+      {"kv_heads", *spec.kv_heads},
+      {"head_dim", spec.head_dim},
+      {"v_head_dim", *spec.v_head_dim},
+      {"dtype", name(spec.dtype)},
+      {"kv_dtype", name(*spec.kv_dtype)},
+      {"out_dtype", name(*spec.out_dtype)},
+      {"page_size", spec.page_size},
+      {"mask", json_of(spec.mask)},
+      {"scale", *spec.scale},
+      {"softcap", or_null(spec.softcap)},
+      {"sinks", spec.sinks},
+      {"position_encoding", json_of(spec.position_encoding)},
+      {"shared_kv", spec.shared_kv},
+      {"score_mod", null_if_empty(spec.score_mod)},
+      {"mask_mod", null_if_empty(spec.mask_mod)},
+      {"tensors", json_of(spec.tensors)},
+      {"append", json_of(spec.append)},
+      {"batch_invariant", spec.batch_invariant},
+  };
+}
+
+std::string ascii_dump(const ordered_json& json, int indent = -1) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, ordered_json::error_handler_t::replace);
 }
 
 }  // namespace
+
+std::string compact_json(const Spec& spec, const std::function<bool(std::string_view key)>& wanted) {
+  const ordered_json json = json_of(spec);
+  std::vector<std::string> lines;
+  for (const auto& member : json.items()) {
+    if (wanted(member.key()))
+      lines.push_back(formatted("  {}: {}", ascii_dump(member.key()), ascii_dump(member.value())));
+  }
+  return formatted("{{\n{}\n}}", fmt::join(lines, ",\n"));
+}
+
 }  // namespace detail
 
-std::string Spec::to_json() const {
-  const Spec spec = resolved();
-  detail::Object hook_tensors;
-  for (const HookTensor& tensor : spec.tensors) hook_tensors.add(tensor.name, tensor.dtype);
-  return detail::Object()
-      .add("heads", spec.heads)
-      .add("kv_heads", spec.kv_heads)
-      .add("head_dim", spec.head_dim)
-      .add("v_head_dim", spec.v_head_dim)
-      .add("dtype", spec.dtype)
-      .add("kv_dtype", spec.kv_dtype)
-      .add("out_dtype", spec.out_dtype)
-      .add("page_size", spec.page_size)
-      .add("mask", detail::mask_object(spec.mask))
-      .add("scale", spec.scale)
-      .add("softcap", spec.softcap)
-      .add("sinks", spec.sinks)
-      .add("position_encoding", detail::position_object(spec.position_encoding))
-      .add("shared_kv", spec.shared_kv)
-      .add("score_mod", detail::hook(spec.score_mod))
-      .add("mask_mod", detail::hook(spec.mask_mod))
-      .add("tensors", hook_tensors)
-      .add("append", detail::append_object(spec.append))
-      .add("batch_invariant", spec.batch_invariant)
-      .on_lines();
-}
+std::string Spec::to_json() const { return detail::ascii_dump(detail::json_of(*this), 2); }
 
 }  // namespace attnjit

@@ -1,11 +1,9 @@
 #include "spec/used_keys.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
+#include "spec/print.h"
 #include "spec/traits.h"
-#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit::detail {
@@ -43,16 +41,8 @@ Spec own_part(Spec spec, std::string_view user) {
 
 std::string used_keys(const Spec& spec, std::string_view user) {
   const auto use = std::ranges::find_if(uses, [&](const Use& each) { return lists(each.users, user); });
-  if (use == std::end(uses)) return spec.to_json();
-
-  const std::string json = own_part(spec, user).to_json();  // One key on each line.
-  std::vector<std::string_view> members;
-  for (std::string_view line : split(json, '\n')) {
-    const std::vector<std::string_view> quoted = split(line, '"');
-    if (line.ends_with(',')) line.remove_suffix(1);
-    if (quoted.size() > 1 && lists(use->keys, quoted[1])) members.push_back(line);
-  }
-  return formatted("{{\n{}\n}}", fmt::join(members, ",\n"));
+  if (use == std::end(uses)) return compact_json(spec, [](std::string_view) { return true; });
+  return compact_json(own_part(spec, user), [&](std::string_view key) { return lists(use->keys, key); });
 }
 
 }  // namespace attnjit::detail

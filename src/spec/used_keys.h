@@ -9,8 +9,8 @@
 
 namespace attnjit::detail {
 
-/// The JSON of the keys that a kernel or an operation uses, by its name; all of them for an unknown name. The spec is
-/// resolved.
+/// The `compact_json` of the keys that a kernel or an operation uses, by its name; all of them for an unknown name.
+/// The spec is resolved.
 std::string used_keys(const Spec& spec, std::string_view user);
 
 }  // namespace attnjit::detail

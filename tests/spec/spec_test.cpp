@@ -4,6 +4,7 @@
 
 #include "attnjit/model.h"
 #include "spec/limits.h"
+#include "spec/used_keys.h"
 #include "support/refusal.h"
 
 namespace attnjit::test {
@@ -94,10 +95,40 @@ TEST(Spec, ReadsAndPrintsEveryKey) {
 
 TEST(Spec, PrintsObjectFormsAndNulls) {
   const std::string text = with(R"("mask": "none", "position_encoding": "alibi")").to_json();
-  EXPECT_TRUE(mentions(
-      text, R"("mask": {"causal": false, "window": null, "sink_tokens": null, "chunk": null, "custom": false})"));
-  EXPECT_TRUE(mentions(text, R"("position_encoding": {"type": "alibi"})"));
+  EXPECT_TRUE(mentions(text, R"(
+  "mask": {
+    "causal": false,
+    "window": null,
+    "sink_tokens": null,
+    "chunk": null,
+    "custom": false
+  },)"));
+  EXPECT_TRUE(mentions(text, R"(
+  "position_encoding": {
+    "type": "alibi"
+  },)"));
   EXPECT_TRUE(mentions(text, R"("softcap": null)"));
+}
+
+TEST(Spec, PrintsNoTextThatIsNotAscii) {
+  Spec spec = with(R"("score_mod": "score")");
+  spec.tensors = {{.name = "\xff"}};
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_spec, "tensors has the name", [&] { spec.to_json(); }));
+  spec.score_mod = "score /* \xff */";
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_spec, "only ASCII", [&] { spec.to_json(); }));
+}
+
+TEST(Spec, UsedKeysTakeOneLineEach) {
+  const Spec spec = with(R"("mask": {"window": 9}, "score_mod": "score // twice\r\n* 2")");
+  EXPECT_EQ(detail::used_keys(spec, "check"), R"({
+  "page_size": 0,
+  "mask": {"causal":true,"window":9,"sink_tokens":null,"chunk":null,"custom":false}
+})");
+  const std::string all = detail::used_keys(spec, "a tool's kernel");
+  EXPECT_TRUE(mentions(all, R"(
+  "score_mod": "score // twice\r\n* 2",
+)"));
+  EXPECT_EQ(Spec::from_json(all), spec);
 }
 
 TEST(Spec, TakesCommonSpellings) {
