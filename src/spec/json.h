@@ -38,6 +38,8 @@ class Json {
   const std::string& path() const { return path_; }
 
   Json operator[](std::string_view key) const;
+  /// A copy of this object with one more member.
+  Json with(std::string_view key, int value) const;
   std::vector<std::string> keys() const;
   /// The length of a list, or 0 if it is absent.
   std::size_t size() const;
@@ -77,6 +79,8 @@ class Json {
   Json(std::shared_ptr<const nlohmann::json> value, std::string path)
       : value_(std::move(value)), path_(std::move(path)) {}
   std::size_t index_in(std::span<const std::string_view> names) const;
+  /// The value as a message shows it.
+  std::string describe() const;
 
   std::shared_ptr<const nlohmann::json> value_;  // Shares ownership of the whole document.
   std::string path_;

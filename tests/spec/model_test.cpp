@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "attnjit/planner.h"
-#include "spec/model/config.h"
+#include "spec/model/family.h"
 #include "support/files.h"
 #include "support/refusal.h"
 #include "support/scratch.h"
