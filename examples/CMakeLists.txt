@@ -1,2 +1,3 @@
 add_subdirectory(embed)
 add_subdirectory(serving)
+add_subdirectory(tutorial)

@@ -1,4 +1,5 @@
 add_library(example_machine STATIC machine.cpp)
+target_include_directories(example_machine PUBLIC .)
 target_link_libraries(example_machine PUBLIC attnjit_emulator attnjit_reference)
 
 foreach(example continuous_batching mla_prefill shared_prefix)

@@ -13,19 +13,25 @@ using namespace attnjit;
 
 Machine::Machine() : device_(detail::installed_arch() ? detail::open_cuda_device() : emulator::make_device()) {}
 
+bool Machine::has_gpu() const { return device_->info().ordinal.has_value(); }
+
 Tensor Machine::zeros(DType dtype, const Shape& shape) const { return upload(dtype, shape, Values(count(shape))); }
 
 Tensor Machine::upload(DType dtype, const Shape& shape, const Values& values) const {
-  reference::HostMemory host;
-  const std::vector<std::byte> bytes = reference::bytes(host.floats(values, dtype, shape));
-  const Tensor tensor(device_->allocate(bytes.size()), dtype, shape);
-  device_->upload(tensor.data, bytes.data(), bytes.size(), nullptr);
+  const Tensor tensor(device_->allocate(count(shape) * bits(dtype) / 8), dtype, shape);
+  write(tensor, values);
   return tensor;
 }
 
 Workspace Machine::workspace(const Dispatch& attention, const Capacity& capacity) const {
   const std::size_t bytes = attention.workspace_bytes(capacity);
   return {.data = device_->allocate(bytes), .bytes = bytes};
+}
+
+void Machine::write(const Tensor& tensor, const Values& values) const {
+  reference::HostMemory host;
+  const std::vector<std::byte> bytes = reference::bytes(host.floats(values, tensor.dtype, {tensor.elements()}));
+  device_->upload(tensor.data, bytes.data(), bytes.size(), nullptr);
 }
 
 Values Machine::download(const Tensor& tensor) const {

@@ -18,6 +18,7 @@ class Machine {
 
   /// For `PlannerOptions` and `PagedCacheOptions`. An engine leaves those fields out.
   const std::shared_ptr<attnjit::detail::Device>& device() const { return device_; }
+  bool has_gpu() const;
 
   // Dense tensors that last until the process ends.
   attnjit::Tensor zeros(attnjit::DType dtype, const Shape& shape) const;
@@ -30,6 +31,8 @@ class Machine {
   }
   attnjit::Workspace workspace(const attnjit::Dispatch& attention, const attnjit::Capacity& capacity) const;
 
+  /// Replaces the elements of a dense tensor.
+  void write(const attnjit::Tensor& tensor, const Values& values) const;
   /// Waits for the default stream, and gives the elements of any view in row-major order.
   Values download(const attnjit::Tensor& tensor) const;
 

@@ -29,6 +29,10 @@ struct CUkern_st {
   std::map<int, int> shared_bytes{};  // By device.
 };
 
+struct CUstream_st {};
+struct CUgraph_st {};
+struct CUgraphExec_st {};
+
 struct CUevent_st {
   CUstream stream = nullptr;
   std::size_t after = 0;  // The copies that have been queued by then.
@@ -73,6 +77,12 @@ CUresult note(const std::string& line) {
 template <class T, class Value>
 CUresult give(T* out, Value value) {
   *out = value;
+  return CUDA_SUCCESS;
+}
+
+template <class Handle>
+CUresult destroy(Handle handle) {
+  delete handle;
   return CUDA_SUCCESS;
 }
 
@@ -216,6 +226,8 @@ std::map<std::string, void*> entry_points() {
          std::memset(to, value, bytes);
          return CUDA_SUCCESS;
        })},
+      {"cuStreamCreate", entry([](CUstream* out) { return give(out, new CUstream_st); })},
+      {"cuStreamDestroy", entry(destroy<CUstream>)},
       {"cuStreamSynchronize", entry(wait_for_gpu)},
       {"cuStreamWaitEvent", entry([](CUstream stream, CUevent event) {
          return note("order " + text(stream) + " after " + text(event->stream));
@@ -229,11 +241,12 @@ std::map<std::string, void*> entry_points() {
        entry([](CUstream stream, int* out) { return give(out, state().capturing && stream == state().captured); })},
       {"cuThreadExchangeStreamCaptureMode",
        entry([](CUstreamCaptureMode* mode) { return give(mode, std::exchange(capture_mode, *mode)); })},
+      {"cuGraphInstantiateWithFlags", entry([](CUgraphExec* out) { return give(out, new CUgraphExec_st); })},
+      {"cuGraphLaunch", entry([] { return note("replay"); })},
+      {"cuGraphExecDestroy", entry(destroy<CUgraphExec>)},
+      {"cuGraphDestroy", entry(destroy<CUgraph>)},
       {"cuEventCreate", entry([](CUevent* out) { return give(out, new CUevent_st); })},
-      {"cuEventDestroy", entry([](CUevent event) {
-         delete event;
-         return CUDA_SUCCESS;
-       })},
+      {"cuEventDestroy", entry(destroy<CUevent>)},
       {"cuEventRecord", entry([](CUevent event, CUstream stream) {
          return give(event, CUevent_st{stream, state().copies.size()});
        })},
