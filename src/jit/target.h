@@ -5,7 +5,7 @@
 #include <string>
 
 #include "attnjit/plan.h"
-#include "runtime/device.h"
+#include "jit/device_info.h"
 
 namespace attnjit::detail {
 

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -13,17 +12,9 @@
 #include "attnjit/tensor.h"
 #include "codegen/launch_record.h"
 #include "jit/compiler.h"
+#include "jit/device_info.h"
 
 namespace attnjit::detail {
-
-struct DeviceInfo {
-  std::string name;
-  int compute_capability = 0;  ///< 90 for Hopper.
-  int sms = 0;
-  int shared_bytes_per_block = 0;
-  bool integrated = false;
-  std::optional<int> ordinal{};  ///< The driver's number for it. An emulator has none.
-};
 
 /// A tiled TMA view with the 128-byte swizzle, whose elements outside `shape` read as zero. Innermost dimension first.
 struct TensorMapShape {
