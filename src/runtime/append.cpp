@@ -12,12 +12,6 @@ namespace attnjit {
 namespace detail {
 namespace {
 
-bool is_empty(const Batch& batch) {
-  return !(batch.q_indptr || batch.q_lens || batch.page_table || batch.kv_lens || batch.page_indptr ||
-           batch.page_indices || batch.last_page_len || batch.v_page_table || batch.kv_indptr || batch.cache_rows ||
-           batch.live_requests || batch.q_positions);
-}
-
 /// What the two writes have in common. `like` is a checked input, whose leading sizes all per-token tensors share.
 class Write {
  public:
@@ -35,7 +29,7 @@ class Write {
     if (batch_.q_lens) {
       tokens.batch = batch_params(spec_, batch_);
       tokens.max_q_len = static_cast<int>(like_.shape[1]);
-    } else if (!is_empty(batch_)) {
+    } else if (has_any_tensor(batch_)) {
       tokens.batch = key_params(spec_, batch_, "q_indptr", batch_.q_indptr);
       tokens.offsets = index_array("q_indptr", batch_.q_indptr, {"requests + 1"});
     } else if (!slots) {
@@ -94,7 +88,7 @@ class Write {
       tokens.positions = indices("positions", positions, three);
     } else if (batch_.q_positions) {
       tokens.positions = token_view("q_positions", batch_.q_positions, DType::int32, batch_, {}, like_);
-    } else if (is_empty(batch_)) {
+    } else if (!has_any_tensor(batch_)) {
       refuse("the batch is empty and positions is missing; give one of them, as RoPE needs positions");
     }
   }

@@ -7,6 +7,7 @@
 
 #include "runtime/batch.h"
 #include "runtime/program.h"
+#include "runtime/tensor_fields.h"
 
 namespace attnjit::detail {
 
@@ -29,8 +30,6 @@ struct CacheTensors {
   const Tensor& block_scales;
   Extent channels;
 };
-
-enum class Access { read, write };
 
 CacheParams cache_params(const Spec& spec, const Batch& batch, const CacheTensors& cache, const int* table,
                          Access access);

@@ -14,11 +14,9 @@ struct SetNames {
 constexpr SetNames cached_names{"cached.k_nope", "cached.k_rope", "cached.v", "cached.offsets"};
 constexpr SetNames fresh_names{"fresh.k_nope", "fresh.k_rope", "fresh.v", "fresh.offsets"};
 
-bool is_given(const MlaTokens& set) { return set.k_nope || set.k_rope || set.v || set.offsets; }
-
 ExpandSource expand_source(const Program& program, const SetNames& names, const MlaTokens& set, int requests) {
   ExpandSource source{};
-  if (!is_given(set)) return source;
+  if (!has_any_tensor(set)) return source;
   const Spec& spec = program.spec;
   const Batch ragged;
   const Extent heads{"heads", spec.heads};
@@ -63,14 +61,16 @@ void Dispatch::mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream 
   using namespace detail;
   program_->require(Operation::mla_expand);
   const Spec& spec = program_->spec;
-  if (!is_given(args.cached) && !is_given(args.fresh)) refuse("cached and fresh are both missing; give one or both");
+  if (!has_any_tensor(args.cached) && !has_any_tensor(args.fresh))
+    refuse("cached and fresh are both missing; give one or both");
 
   ExpandParams params{};
-  params.batch = is_given(args.cached) ? key_params(spec, batch, cached_names.offsets, args.cached.offsets)
-                                       : key_params(spec, batch, fresh_names.offsets, args.fresh.offsets);
+  params.batch = has_any_tensor(args.cached) ? key_params(spec, batch, cached_names.offsets, args.cached.offsets)
+                                             : key_params(spec, batch, fresh_names.offsets, args.fresh.offsets);
   params.cached = expand_source(*program_, cached_names, args.cached, params.batch.requests);
   params.fresh = expand_source(*program_, fresh_names, args.fresh, params.batch.requests);
-  if (is_given(args.cached) && is_given(args.fresh) && params.fresh.nope_bytes != params.cached.nope_bytes) {
+  if (has_any_tensor(args.cached) && has_any_tensor(args.fresh) &&
+      params.fresh.nope_bytes != params.cached.nope_bytes) {
     refuse("fresh.k_rope has {} channels; accepted: those of cached.k_rope, {}", args.fresh.k_rope.shape[1],
            args.cached.k_rope.shape[1]);
   }

@@ -8,6 +8,7 @@
 
 #include "reference/numbers.h"
 #include "reference/parallel.h"
+#include "runtime/tensor_fields.h"
 #include "spec/rope.h"
 #include "spec/traits.h"
 #include "support/formatted.h"
@@ -191,13 +192,7 @@ class WriteCheck {
       args.q = args.k = args.v = {};
       args.qkv = packed_;
     }
-    for (Tensor* tensor : {&args.qkv,           &args.q,       &args.k,       &args.v,       &args.k_cache,
-                           &args.v_cache,       &args.q_out,   &args.k_out,   &args.slots,   &args.positions,
-                           &args.rope_table,    &args.q_bias,  &args.k_bias,  &args.v_bias,  &args.q_norm,
-                           &args.k_norm,        &args.q_scale, &args.k_scale, &args.v_scale, &args.k_block_scales,
-                           &args.v_block_scales}) {
-      *tensor = stage_.up(*tensor);
-    }
+    for (const auto& field : detail::tensor_fields<AppendArgs>) field.of(args) = stage_.up(field.of(args));
     return args;
   }
 

@@ -1,7 +1,8 @@
 #include "reference/problem.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "runtime/tensor_fields.h"
 
 namespace attnjit::reference {
 namespace {
@@ -12,36 +13,8 @@ std::int64_t floor_div(std::int64_t value, std::int64_t step) { return value / s
 
 void for_each_tensor(Batch& batch, AttentionArgs& args,
                      const std::function<void(const std::string& name, Tensor& tensor)>& visit) {
-  const std::pair<const char*, Tensor*> fields[] = {
-      {"q_indptr", &batch.q_indptr},
-      {"q_lens", &batch.q_lens},
-      {"page_table", &batch.page_table},
-      {"kv_lens", &batch.kv_lens},
-      {"page_indptr", &batch.page_indptr},
-      {"page_indices", &batch.page_indices},
-      {"last_page_len", &batch.last_page_len},
-      {"v_page_table", &batch.v_page_table},
-      {"kv_indptr", &batch.kv_indptr},
-      {"cache_rows", &batch.cache_rows},
-      {"live_requests", &batch.live_requests},
-      {"q_positions", &batch.q_positions},
-      {"q", &args.q},
-      {"k", &args.k},
-      {"v", &args.v},
-      {"out", &args.out},
-      {"lse", &args.lse},
-      {"q_rope", &args.q_rope},
-      {"sinks", &args.sinks},
-      {"alibi_slopes", &args.alibi_slopes},
-      {"q_scale", &args.q_scale},
-      {"k_scale", &args.k_scale},
-      {"v_scale", &args.v_scale},
-      {"k_block_scales", &args.k_block_scales},
-      {"v_block_scales", &args.v_block_scales},
-      {"mask_bits", &args.mask_bits},
-      {"mask_indptr", &args.mask_indptr},
-  };
-  for (const auto& [name, tensor] : fields) visit(name, *tensor);
+  for (const auto& field : detail::tensor_fields<Batch>) visit(std::string(field.name), field.of(batch));
+  for (const auto& field : detail::tensor_fields<AttentionArgs>) visit(std::string(field.name), field.of(args));
   for (NamedTensor& named : args.tensors) visit(named.name, named.tensor);
 }
 

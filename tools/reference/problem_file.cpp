@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "reference/validate.h"
+#include "runtime/tensor_fields.h"
 #include "spec/limits.h"
 #include "spec/traits.h"
 #include "support/fail.h"
@@ -237,9 +238,10 @@ Problem problem_from(const Spec& spec, TensorMapping tensors, HostMemory memory,
 TensorMapping inputs_of(const Problem& problem, CacheLayout layout) {
   Batch batch = problem.batch;
   AttentionArgs args = problem.args;
-  args.out = args.lse = {};
-  if (layout == CacheLayout::hnd) {
-    for (Tensor* cache : {&args.k, &args.v, &args.k_block_scales, &args.v_block_scales}) *cache = transposed(*cache);
+  for (const auto& field : detail::tensor_fields<AttentionArgs>) {
+    Tensor& tensor = field.of(args);
+    if (field.access == detail::Access::write) tensor = {};
+    if (field.content == detail::Content::cache && layout == CacheLayout::hnd) tensor = transposed(tensor);
   }
   TensorMapping tensors;
   for_each_tensor(batch, args, [&](const std::string& name, Tensor& tensor) {

@@ -5,12 +5,19 @@
 #include <iterator>
 #include <utility>
 
+#include "runtime/tensor_fields.h"
 #include "support/fail.h"
 
 namespace attnjit::reference {
 namespace {
 
 constexpr std::size_t guard_bytes = 256;
+
+bool is_written(const AttentionArgs& args, const Tensor& member) {
+  return std::ranges::any_of(detail::tensor_fields<AttentionArgs>, [&](const auto& field) {
+    return field.access == detail::Access::write && &field.of(args) == &member;
+  });
+}
 
 }  // namespace
 
@@ -75,8 +82,7 @@ std::span<std::byte> DeviceMemory::allocation_of(const void* pointer) const {
 DeviceProblem::DeviceProblem(std::shared_ptr<detail::Device> device, const Problem& problem)
     : memory(std::move(device)), batch(problem.batch), args(problem.args), capacity(problem.capacity) {
   for_each_tensor(batch, args, [&](const std::string&, Tensor& tensor) {
-    const bool output = &tensor == &args.out || &tensor == &args.lse;
-    tensor = output ? memory.mirror(problem.memory, tensor) : memory.upload(problem.memory, tensor);
+    tensor = is_written(args, tensor) ? memory.mirror(problem.memory, tensor) : memory.upload(problem.memory, tensor);
   });
 }
 
@@ -90,8 +96,9 @@ Workspace DeviceProblem::workspace(const Dispatch& attention) {
 }
 
 void DeviceProblem::poison_outputs() {
-  memory.poison(args.out.data);
-  if (args.lse) memory.poison(args.lse.data);
+  for_each_tensor(batch, args, [&](const std::string&, const Tensor& tensor) {
+    if (tensor && is_written(args, tensor)) memory.poison(tensor.data);
+  });
 }
 
 Result DeviceProblem::result(Stream stream) const {

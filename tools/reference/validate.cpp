@@ -4,6 +4,7 @@
 #include <limits>
 #include <string_view>
 
+#include "runtime/tensor_fields.h"
 #include "spec/limits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -102,7 +103,7 @@ void check_mask(const Problem& problem, const std::vector<Request>& requests) {
   }
 }
 
-void check_floats(const char* name, const Tensor& tensor, double lowest, const char* accepted) {
+void check_floats(std::string_view name, const Tensor& tensor, double lowest, const char* accepted) {
   const std::vector<double> all = values(tensor);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (!(all[i] >= lowest && all[i] < INFINITY)) refuse("{}[{}] is {:g}; expected {}", name, i, all[i], accepted);
@@ -128,9 +129,10 @@ void validate_values(const Problem& problem) {
   if (args.mask_bits) check_mask(problem, requests);
 
   constexpr double least_positive = std::numeric_limits<float>::denorm_min();
-  check_floats("q_scale", args.q_scale, least_positive, "a positive finite number");
-  check_floats("k_scale", args.k_scale, least_positive, "a positive finite number");
-  check_floats("v_scale", args.v_scale, least_positive, "a positive finite number");
+  for (const auto& field : detail::tensor_fields<AttentionArgs>) {
+    if (field.content != detail::Content::scale) continue;
+    check_floats(field.name, field.of(args), least_positive, "a positive finite number");
+  }
   check_floats("sinks", args.sinks, -INFINITY, "a finite number or -inf");
   check_floats("alibi_slopes", args.alibi_slopes, std::numeric_limits<float>::lowest(), "a finite number");
 }
