@@ -1,28 +1,12 @@
-// Turns a checked Batch and its tensors into kernel parameters.
 #pragma once
-
-#include <string_view>
 
 #include "attnjit/attention.h"
 #include "attnjit/spec.h"
-#include "runtime/checks.h"
+#include "runtime/views.h"
 
 namespace attnjit::detail {
 
-#include "common/batch.h"
-
+/// Checks that the batch has one query form and one key form, and gives it as kernels take it.
 BatchParams batch_params(const Spec& spec, const Batch& batch);
-
-/// Checks a tensor with one row for each token: `[tokens, inner...]`, or `[requests, max_q_len, inner...]` for a
-/// padded batch. If `like` is given, the leading sizes must be its own.
-View token_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch,
-                std::initializer_list<Extent> inner, const Tensor& like = {});
-
-/// Checks K, V or their block scales, in the form that the spec and the batch call for.
-CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
-                     Extent channels);
-
-/// Checks the optional scale of a tensor that is stored as `stored`.
-Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec);
 
 }  // namespace attnjit::detail

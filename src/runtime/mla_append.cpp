@@ -1,0 +1,74 @@
+// The launch of `mla_append`.
+#include "attnjit/dispatch.h"
+#include "runtime/token_write.h"
+#include "spec/traits.h"
+
+namespace attnjit {
+namespace detail {
+namespace {
+
+/// The same part of rows that start `channels` further on.
+template <class AnyView>
+AnyView from_channel(AnyView view, int channels, int element_bits) {
+  if (view.data != nullptr) view.data += channels * element_bits / 8;
+  return view;
+}
+
+void add_mla_queries(const Spec& spec, const TokenWrite& write, const MlaAppendArgs& args, MlaAppendParams& params) {
+  const int latent = *spec.v_head_dim;
+  const Extent heads{"heads", spec.heads};
+  if (args.q_rope || args.q_out) {
+    params.q_rope.in = write.input("q_rope", args.q_rope, heads, {"head_dim - v_head_dim", spec.head_dim - latent});
+  }
+  if (args.q_out) {
+    params.q_latent.in = write.input("q", args.q, heads, {"v_head_dim", latent});
+    params.q_latent.out = write.output("q_out", args.q_out, spec.dtype, heads, {"head_dim", spec.head_dim});
+    params.q_rope.out = from_channel(params.q_latent.out, latent, bits(spec.dtype));
+    params.q_rope.scale = params.q_latent.scale = scale_param("q_scale", args.q_scale, spec.dtype, spec);
+    params.q_rope.warps = params.q_latent.warps = write.warps(spec.heads);
+    return;
+  }
+  check_absent("q", args.q, "q_out was not");
+  check_absent("q_scale", args.q_scale, "q_out was not");
+  if (!args.q_rope) return;
+  write.check_in_place("q_rope", args.q_rope);
+  params.q_rope.out = params.q_rope.in;
+  if (rotates_on_write(spec)) params.q_rope.warps = write.warps(spec.heads);
+}
+
+}  // namespace
+}  // namespace detail
+
+void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream stream) const {
+  using namespace detail;
+  program_->require(Operation::mla_append);
+  const Spec& spec = program_->spec;
+  const DType input = *spec.append.input_dtype;
+  const int latent = *spec.v_head_dim;
+  const Extent rope_part{"head_dim - v_head_dim", spec.head_dim - latent};
+
+  MlaAppendParams params{};
+  params.latent.in = row_view("latent", args.latent, input, batch, {"v_head_dim", latent});
+  const TokenWrite write(*program_, batch, args.latent);
+  params.tokens = write.tokens(args.slots, args.positions, args.rope_table);
+  add_mla_queries(spec, write, args, params);
+
+  params.latent.warps = write.warps(1);
+  params.latent.scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
+  params.latent.cache = cache_params(
+      spec, batch, {"cache", args.cache, "k_block_scales", args.k_block_scales, {"head_dim", spec.head_dim}},
+      params.tokens.batch.k_table, Access::write);
+
+  PartParams& rope = params.k_rope = params.latent;
+  rope.in = row_view("k_rope", args.k_rope, input, batch, rope_part, args.latent);
+  rope.cache.values = from_channel(rope.cache.values, latent, bits(*spec.kv_dtype));
+  rope.cache.block_scales = from_channel(rope.cache.block_scales, latent / 16, 8);
+  if (args.k_rope_out) {
+    rope.out = row_view("k_rope_out", args.k_rope_out, input, batch, rope_part, args.latent);
+    check_distinct("k_rope_out", args.k_rope_out);
+  }
+  const int warps = rope.warps + params.latent.warps + params.q_rope.warps + params.q_latent.warps;
+  launch_warps(*program_, warps, &params, sizeof params, stream);
+}
+
+}  // namespace attnjit

@@ -1,0 +1,94 @@
+#include "runtime/token_write.h"
+
+#include <array>
+
+#include "spec/limits.h"
+#include "spec/traits.h"
+#include "support/arithmetic.h"
+#include "support/fail.h"
+
+namespace attnjit::detail {
+
+TokenWrite::TokenWrite(const Program& program, const Batch& batch, const Tensor& like)
+    : program_(program), spec_(program.spec), batch_(batch), like_(like), token_dims_(batch.q_lens ? 2 : 1) {
+  const std::int64_t rows = like.shape[0] * (batch.q_lens ? like.shape[1] : 1);
+  if (rows > limits::query_tokens) refuse("the inputs have {} tokens; accepted: up to {}", rows, limits::query_tokens);
+  const bool no_requests = batch.q_indptr.rank == 1 && batch.q_indptr.shape[0] == 1;
+  rows_ = no_requests ? 0 : rows;
+}
+
+NewTokens TokenWrite::tokens(const Tensor& slots, const Tensor& positions, const Tensor& rope_table) const {
+  NewTokens tokens{};
+  if (batch_.q_lens) {
+    tokens.batch = batch_params(spec_, batch_);
+    tokens.max_q_len = static_cast<int>(like_.shape[1]);
+  } else if (has_any_tensor(batch_)) {
+    tokens.batch = key_params(spec_, batch_, "q_indptr", batch_.q_indptr);
+    tokens.offsets = index_array("q_indptr", batch_.q_indptr, {"requests + 1"});
+  } else if (!slots) {
+    refuse("the batch is empty and slots is missing; give one of them, to say where the tokens go");
+  }
+  if (slots) {
+    check_absent("v_page_table", batch_.v_page_table, "so was slots, which puts K and V in the same page");
+    tokens.slots = indices("slots", slots, false);
+  }
+  add_positions(tokens, positions);
+  add_table(tokens, rope_table);
+  return tokens;
+}
+
+int TokenWrite::warps(std::int64_t heads) const { return warp_count(rows_ * ceil_div(heads, warp_rows(program_))); }
+
+View TokenWrite::input(std::string_view name, const Tensor& tensor, Extent heads, Extent channels) const {
+  return token_view(name, tensor, *spec_.append.input_dtype, batch_, {heads, channels}, like_);
+}
+
+View TokenWrite::output(std::string_view name, const Tensor& tensor, DType dtype, Extent heads, Extent channels) const {
+  const View view = token_view(name, tensor, dtype, batch_, {heads, channels}, like_);
+  check_distinct(name, tensor);
+  return view;
+}
+
+void TokenWrite::check_in_place(std::string_view name, const Tensor& q) const {
+  if (q.dtype != spec_.dtype) {
+    refuse("q_out is missing; {} is {} and the spec's dtype is {}, so it cannot be written in place", name,
+           attnjit::name(q.dtype), attnjit::name(spec_.dtype));
+  }
+  check_distinct(name, q);
+}
+
+View TokenWrite::indices(std::string_view name, const Tensor& tensor, bool three) const {
+  std::array<Extent, 3> shape{};
+  std::size_t rank = 0;
+  if (three) shape[rank++] = {"axes", 3};
+  if (batch_.q_lens) shape[rank++] = {"requests", like_.shape[0]};
+  shape[rank++] = {batch_.q_lens ? "max_q_len" : "tokens", like_.shape[token_dims_ - 1]};
+  const Tensor halves = low_halves(name, tensor, std::span(shape.data(), rank));
+  View view = token_view(name, three ? halves.select(0, 0) : halves, DType::int32, batch_, {});
+  if (three) view.head = halves.strides[0] * element_bytes(DType::int32);
+  return view;
+}
+
+void TokenWrite::add_positions(NewTokens& tokens, const Tensor& positions) const {
+  if (!rotates_on_write(spec_)) {
+    check_absent("positions", positions, "the spec has no RoPE with apply on_write");
+  } else if (positions) {
+    const bool three = !spec_.append.mrope_sections.empty() && positions.rank != token_dims_;
+    tokens.positions = indices("positions", positions, three);
+  } else if (batch_.q_positions) {
+    tokens.positions = token_view("q_positions", batch_.q_positions, DType::int32, batch_, {}, like_);
+  } else if (!has_any_tensor(batch_)) {
+    refuse("the batch is empty and positions is missing; give one of them, as RoPE needs positions");
+  }
+}
+
+void TokenWrite::add_table(NewTokens& tokens, const Tensor& table) const {
+  if (spec_.append.angles != RopeAngles::table) return check_absent("rope_table", table, "append.angles is not table");
+  const Extent pairs{"dim / 2", *spec_.position_encoding.dim / 2};
+  check_tensor("rope_table", table, DType::f32, {{"positions"}, pairs, {"cos and sin", 2}});
+  const auto stride = [&](int dim) { return table.strides[dim] * element_bytes(DType::f32); };
+  tokens.rope_table = {static_cast<char*>(table.data), stride(0), stride(1), stride(2)};
+  tokens.rope_positions = static_cast<int>(table.shape[0]);
+}
+
+}  // namespace attnjit::detail

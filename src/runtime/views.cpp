@@ -1,0 +1,69 @@
+#include "runtime/views.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "spec/traits.h"
+#include "support/fail.h"
+
+namespace attnjit::detail {
+namespace {
+
+/// `row_dim` is the dimension of tokens. One before it is the outer dimension, and one after it that of heads.
+View view_of(const Tensor& tensor, int row_dim) {
+  const auto stride = [&](int dim) {
+    const bool moves = dim >= 0 && dim < tensor.rank && tensor.shape[dim] > 1;
+    return moves ? tensor.strides[dim] * element_bytes(tensor.dtype) : 0;
+  };
+  return {static_cast<char*>(tensor.data), stride(row_dim - 1), stride(row_dim), stride(row_dim + 1)};
+}
+
+/// Rows move in the widest pieces, up to 16 bytes, that divide them.
+int row_alignment(const Tensor& tensor) {
+  return static_cast<int>(std::gcd<std::int64_t>(16, tensor.shape[tensor.rank - 1] * element_bytes(tensor.dtype)));
+}
+
+}  // namespace
+
+View token_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch,
+                std::initializer_list<Extent> inner, const Tensor& like) {
+  const int row_dim = batch.q_lens ? 1 : 0;
+  std::array<Extent, Tensor::max_rank> shape{};
+  if (batch.q_lens) shape[0] = {"requests", batch.q_lens.shape[0]};
+  shape[row_dim] = {batch.q_lens ? "max_q_len" : "tokens", like ? like.shape[row_dim] : Extent::any};
+  std::ranges::copy(inner, shape.begin() + row_dim + 1);
+  check_tensor(name, tensor, dtype, std::span(shape.data(), row_dim + 1 + inner.size()));
+  if (inner.size() == 2) check_rows(name, tensor, row_alignment(tensor));
+  return view_of(tensor, row_dim);
+}
+
+CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
+                     Extent channels) {
+  const Extent heads{"kv_heads", *spec.kv_heads};
+  if (spec.page_size > 0) {
+    check_tensor(name, tensor, dtype, {{"pages"}, {"page_size", spec.page_size}, heads, channels});
+  } else if (batch.kv_indptr) {
+    check_tensor(name, tensor, dtype, {{"kv_tokens"}, heads, channels});
+  } else {
+    check_tensor(name, tensor, dtype, {{"rows"}, {"max_len"}, heads, channels});
+    if (!batch.cache_rows && !batch.live_requests && batch.kv_lens && tensor.shape[0] < batch.kv_lens.shape[0]) {
+      refuse("{} has {} rows; accepted without cache_rows: at least one for each of the {} requests", name,
+             tensor.shape[0], batch.kv_lens.shape[0]);
+    }
+  }
+  check_rows(name, tensor, row_alignment(tensor));
+  return {view_of(tensor, tensor.rank - 3), static_cast<unsigned>(tensor.rank == 4 ? tensor.shape[0] : 1)};
+}
+
+Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec) {
+  if (!tensor) return {};
+  if (!quantised(stored)) {
+    refuse("{} was given, but its tensor is {}; only quantised tensors take a scale", name, attnjit::name(stored));
+  }
+  const bool single = tensor.rank == 1 && tensor.shape[0] == 1;
+  const Extent length{"1 or kv_heads", single ? 1 : *spec.kv_heads};
+  return {array_of<float>(name, tensor, DType::f32, length), single ? 0 : 1};
+}
+
+}  // namespace attnjit::detail

@@ -1,0 +1,26 @@
+// Checks single tensors, and gives the views through which kernels address them.
+#pragma once
+
+#include <string_view>
+
+#include "attnjit/attention.h"
+#include "attnjit/spec.h"
+#include "runtime/checks.h"
+
+namespace attnjit::detail {
+
+#include "common/batch.h"
+
+/// Checks a tensor with one row for each token: `[tokens, inner...]`, or `[requests, max_q_len, inner...]` for a
+/// padded batch. If `like` is given, the leading sizes must be its own.
+View token_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch,
+                std::initializer_list<Extent> inner, const Tensor& like = {});
+
+/// Checks K, V or their block scales, in the form that the spec and the batch call for.
+CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
+                     Extent channels);
+
+/// Checks the optional scale of a tensor that is stored as `stored`.
+Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec);
+
+}  // namespace attnjit::detail
