@@ -1,13 +1,12 @@
 #include "attnjit/planner.h"
 
-#include <algorithm>
-
 #include "jit/builder.h"
 #include "jit/bundle_format.h"
 #include "jit/compile_log.h"
-#include "jit/edited_sources.h"
+#include "jit/find_bundled.h"
 #include "jit/find_nvrtc.h"
 #include "jit/nvrtc.h"
+#include "jit/plan_builder.h"
 #include "jit/stopwatch.h"
 #include "jit/target.h"
 #include "plan/make_plan.h"
@@ -47,35 +46,6 @@ PlannerOptions checked(PlannerOptions options) {
   return options;
 }
 
-/// Kernels hold the scale in fp32, so `1 / sqrt(d)` and `pow(d, -0.5)` are one scale, though the doubles may differ.
-std::string computed_by(Spec spec, Operation operation) {
-  spec.scale = static_cast<float>(*spec.scale);
-  return used_keys(spec, name(operation));
-}
-
-/// A test of whether a bundle's entry computes what the plan does.
-auto computes_as(const Plan& plan) {
-  const Operation operation = plan.operation();
-  return [operation, wanted = computed_by(plan.spec(), operation)](const BundleEntry& entry) {
-    return entry.item.operation == operation && computed_by(entry.item.spec, operation) == wanted;
-  };
-}
-
-int capability_of(Arch arch) { return target_of(arch).capability; }
-
-/// Whether bundled kernels suit the plan's target and the GPU. Those for an older model of the same generation do.
-bool suits(const BundleEntry& entry, const Plan& plan, const DeviceInfo& gpu) {
-  const auto fits = [&](const BundledKernel& kernel) {
-    return kernel.record.shared_bytes <= gpu.shared_bytes_per_block;
-  };
-  return capability_of(entry.item.arch) <= capability_of(plan.arch()) && cubin_runs_on(entry.item.arch, gpu) &&
-         std::ranges::all_of(entry.kernels, fits);
-}
-
-bool holds(const Bundle& bundle, const Plan& plan) {
-  return std::ranges::any_of(bundle.data().entries, computes_as(plan));
-}
-
 }  // namespace
 
 struct Planner::State {
@@ -94,48 +64,6 @@ struct Planner::State {
     return plan.data().arch_is_a_guess && best != plan.arch() ? make_plan(plan.spec(), plan.operation(), best) : plan;
   }
 
-  /// One job for each kernel, still without its compiler. `edited` tells whether a file replaces any source.
-  std::vector<Job> jobs_for(const Plan& plan, bool* edited = nullptr) const {
-    std::vector<Job> jobs;
-    for (const Kernel& kernel : plan.kernels()) {
-      const std::optional<std::string> text = edited_source(options.source_dir, kernel, builder);
-      if (text && edited != nullptr) *edited = true;
-      jobs.push_back({nullptr, kernel.name, text.value_or(kernel.source)});
-    }
-    return jobs;
-  }
-
-  std::vector<Built> build(std::span<const Job> jobs) const {
-    std::vector<Built> results = options.compile ? builder.build(jobs) : find_cached(jobs);
-    for (std::size_t i = 0; i < jobs.size(); ++i) {
-      if (const std::string why = slowdown_in(results[i].binary.log); !why.empty()) {
-        builder.report(warning(jobs[i].name, formatted("it is right but slow: {}", why)));
-      }
-    }
-    return results;
-  }
-
-  std::vector<Built> find_cached(std::span<const Job> jobs) const {
-    std::vector<Built> results;
-    for (const Job& job : jobs) {
-      std::optional<Binary> binary = builder.cached(job);
-      if (!binary) fail(ErrorCode::no_compiler, "{} is not in the cache, and compiling is switched off", job.name);
-      results.push_back({.binary = std::move(*binary)});
-    }
-    return results;
-  }
-
-  /// Builds each plan for its own target, whatever GPU this machine has.
-  std::vector<Built> build_offline(std::span<const Plan> plans, bool line_info) const {
-    const std::filesystem::path library = find_nvrtc({.given = options.nvrtc});
-    std::vector<Job> jobs;
-    for (const Plan& plan : plans) {
-      const auto nvrtc = std::make_shared<Nvrtc>(library, std::string(name(plan.arch())), line_info);
-      for (Job& job : jobs_for(plan)) jobs.emplace_back(std::move(job)).compiler = nvrtc;
-    }
-    return build(jobs);
-  }
-
   std::vector<Built> build_for(const Device& device, const Plan& plan, std::vector<Job> jobs) const {
     try {
       std::shared_ptr<const Compiler> compiler = device.compiler();
@@ -145,43 +73,11 @@ struct Planner::State {
         compiler = std::make_shared<Nvrtc>(find_nvrtc(search), compile_target(plan.arch(), device.info()));
       }
       for (Job& job : jobs) job.compiler = compiler;
-      return build(jobs);
+      return plan_builder.build(jobs);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::no_compiler || device.compiler()) throw;
-      fail(ErrorCode::no_compiler, "{}.\n{}", error.what(), how_to_bundle(plan, device.info()));
+      fail(ErrorCode::no_compiler, "{}.\n{}", error.what(), how_to_bundle(options.bundles, plan, device.info()));
     }
-  }
-
-  std::string how_to_bundle(const Plan& plan, const DeviceInfo& gpu) const {
-    const Arch arch = cubin_runs_on(plan.arch(), gpu) ? plan.arch() : arch_for(gpu).value_or(plan.arch());
-    for (const Bundle& bundle : options.bundles) {
-      if (bundle.current() || !holds(bundle, plan)) continue;
-      return formatted(
-          "The kernels in {0} have ABI {1}, and this attnjit has ABI {2}. On a machine with NVRTC, run:\n"
-          "  attnjit compile '{0}' -o new.bundle",
-          bundle.data().origin, bundle.data().abi, kernel_abi);
-    }
-    return formatted(
-        "No bundle has {0} for this spec and {1}. To make one, run this on a machine with NVRTC:\n"
-        "attnjit compile - --operation {0} --arch {1} -o extra.bundle <<'SPEC'\n{2}\nSPEC",
-        name(plan.operation()), name(arch), plan.spec().to_json());
-  }
-
-  const BundleEntry* find_bundled(const Plan& plan, const DeviceInfo& gpu) const {
-    const BundleEntry* best = nullptr;
-    for (const Bundle& bundle : options.bundles) {
-      if (!bundle.current() && holds(bundle, plan)) {
-        builder.report(warning(std::string(name(plan.operation())),
-                               formatted("{} is passed over: it has another kernel ABI", bundle.data().origin)));
-      }
-      const auto computes = computes_as(plan);
-      for (const BundleEntry& entry : bundle.data().entries) {
-        if (bundle.current() && suits(entry, plan, gpu) && computes(entry) &&
-            (best == nullptr || capability_of(entry.item.arch) > capability_of(best->item.arch)))
-          best = &entry;
-      }
-    }
-    return best;
   }
 
   void add(Program& program, const LaunchRecord& record, const std::string& code) const {
@@ -193,6 +89,7 @@ struct Planner::State {
 
   PlannerOptions options;
   Builder builder;
+  PlanBuilder plan_builder{options, builder};
 };
 
 std::string_view version() { return ATTNJIT_VERSION; }
@@ -223,9 +120,11 @@ Dispatch Planner::load(const Plan& given) const {
 
   const Stopwatch watch;
   bool edited = false;
-  std::vector<Job> jobs = state_->jobs_for(plan, &edited);
+  std::vector<Job> jobs = state_->plan_builder.jobs_for(plan, &edited);
   const bool takes_cubins = device.compiler() == nullptr;
-  if (const BundleEntry* entry = takes_cubins && !edited ? state_->find_bundled(plan, device.info()) : nullptr) {
+  const BundleEntry* entry =
+      takes_cubins && !edited ? find_bundled(state_->options.bundles, plan, device.info(), state_->builder) : nullptr;
+  if (entry != nullptr) {
     program->dependent_launch &= target_of(entry->item.arch).dependent_launch();
     for (const BundledKernel& kernel : entry->kernels) {
       state_->builder.report(watch.event(EventKind::bundle_hit, kernel.record.name, "found in a bundle"));
@@ -239,7 +138,7 @@ Dispatch Planner::load(const Plan& given) const {
 }
 
 std::vector<CompiledKernel> Planner::compile(std::span<const Plan> plans) const {
-  std::vector<Built> built = state_->build_offline(plans, /*line_info=*/true);
+  std::vector<Built> built = state_->plan_builder.build_offline(plans, /*line_info=*/true);
   std::vector<CompiledKernel> kernels;
   for (const Plan& plan : plans) {
     for (const Kernel& kernel : plan.kernels()) {
@@ -259,7 +158,7 @@ std::vector<CompiledKernel> Planner::compile(std::span<const Plan> plans) const 
 
 Bundle Planner::bundle(std::span<const Plan> plans, bool line_info) const {
   if (plans.empty()) refuse("there are no plans; a bundle needs at least one");
-  const std::vector<Built> built = state_->build_offline(plans, line_info);
+  const std::vector<Built> built = state_->plan_builder.build_offline(plans, line_info);
   std::vector<BundleEntry> entries;
   auto next = built.begin();
   for (const Plan& plan : plans) {
