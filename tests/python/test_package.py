@@ -1,6 +1,7 @@
 """The package with NumPy arrays in the emulator, which needs neither torch nor a GPU."""
 
 import gc
+import inspect
 import json
 import pickle
 import subprocess
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 
 import attnjit
+from attnjit import _arguments, _fields
 
 SPEC = attnjit.Spec(heads=4, kv_heads=2, head_dim=64, dtype="f16", page_size=16)
 CAPACITY = attnjit.Capacity(requests=2, query_tokens=64)
@@ -141,6 +143,20 @@ def test_importing_leaves_torch_and_vllm_alone() -> None:
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.parametrize(
+    "struct", ["Batch", "AttentionArgs", "AppendArgs", "MlaAppendArgs", "MlaGatherArgs", "MlaTokens"]
+)
+def test_a_typed_dict_declares_the_tensors_of_its_struct(struct: str) -> None:
+    assert set(getattr(_arguments, struct).__annotations__) == set(_fields.names(struct))
+
+
+@pytest.mark.parametrize(("method", "struct"), [("merge", "MergeArgs"), ("mla_expand", "MlaExpandArgs")])
+def test_a_method_declares_the_tensors_of_its_struct(method: str, struct: str) -> None:
+    parameters = inspect.signature(getattr(attnjit.Dispatch, method)).parameters.values()
+    tensors = {parameter.name for parameter in parameters if str(parameter.annotation).startswith("Tensor")}
+    assert tensors == set(_fields.names(struct))
+
+
 def test_the_cpu_is_a_device_only_while_emulated() -> None:
     with attnjit.emulated("sm_80"):
         assert attnjit.Planner("cpu").plan(SPEC).arch == "sm_80"
@@ -191,6 +207,21 @@ def test_merge_weighs_by_lse() -> None:
     merger.merge([(outs[0], lse[0]), (outs[1], lse[1])], out=outs[0], lse=lse[2])
     np.testing.assert_allclose(outs[0], expected, atol=2e-3)
     np.testing.assert_allclose(lse[2], np.log(4), atol=1e-5)
+
+
+def test_mla_expand_puts_fresh_tokens_after_cached_ones() -> None:
+    def tokens(count: int) -> attnjit.MlaTokens:
+        k_nope, k_rope, v = normal(count, 2, 128), normal(count, 64), normal(count, 2, 128)
+        return {"k_nope": k_nope, "k_rope": k_rope, "v": v, "offsets": ints([0, count])}
+
+    spec = attnjit.Spec(heads=2, head_dim=192, v_head_dim=128, dtype="f16", page_size=0)
+    expander, batch = attnjit.Planner("emulator").load(spec, "mla_expand"), attnjit.Batch(kv_indptr=ints([0, 5]))
+    cached, fresh, k, v = tokens(3), tokens(2), normal(5, 2, 192), normal(5, 2, 128)
+    expander.mla_expand(batch, cached=cached, fresh=fresh, k=k, v=v)
+    for name, written in {"k_nope": k[..., :128], "k_rope": k[:, 1, 128:], "v": v}.items():
+        np.testing.assert_array_equal(written, np.concatenate([cached[name], fresh[name]]))
+    with pytest.raises(TypeError, match=r"unexpected tensor .fresh\.k.; expected k_nope"):
+        expander.mla_expand(batch, fresh=fresh | {"k": k}, k=k, v=v)
 
 
 @pytest.mark.parametrize(

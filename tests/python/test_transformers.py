@@ -142,13 +142,13 @@ def test_two_models_compile_with_dynamic_shapes(device: str) -> None:
 @pytest.mark.parametrize("padding", [0, 3])
 @pytest.mark.parametrize("family", ["llama", "mistral"])
 def test_a_whole_generation_uses_one_spec(device, monkeypatch, family, padding, cache):
-    specs, load = set(), attnjit._functional._load
+    specs, load = set(), attnjit._eager._load
 
     def watched(*arguments):
         specs.add(load(*arguments).spec)
         return load(*arguments)
 
-    monkeypatch.setattr(attnjit._functional, "_load", watched)
+    monkeypatch.setattr(attnjit._eager, "_load", watched)
     mask = (torch.arange(14, device=device) >= padding).long()[None]  # The window passes the padding on the way.
     options = {"max_new_tokens": 8, "cache_implementation": cache, "disable_compile": True}
     build(family, device)["attnjit"].generate(7 * mask, attention_mask=mask, **options)

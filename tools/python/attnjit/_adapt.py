@@ -7,17 +7,16 @@ import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _torch
-from ._arguments import Batch
+from . import _fields, _torch
 from ._errors import ArgumentError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-INDICES = (*Batch.__annotations__, "mask_indptr")
-SCALES = {"q_scale": "q", "k_scale": "k", "v_scale": "v"}  # Each with the tensor that it scales.
-FLOATS = (*SCALES, "sinks", "alibi_slopes")
-ROWS = ("q", "q_rope", "k", "v", "k_block_scales", "v_block_scales")
+INDICES = _fields.attention_inputs("indices")
+SCALES = {name: name.removesuffix("_scale") for name in _fields.attention_inputs("scale")}  # Each with what it scales.
+FLOATS = _fields.attention_inputs("scale", "floats")
+ROWS = _fields.attention_inputs("rows", "cache")
 _CHANNEL_STEP = 8
 _MOST_KEYS = 2**28
 

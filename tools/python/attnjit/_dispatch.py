@@ -1,32 +1,18 @@
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._arguments import AppendArgs, AttentionArgs, Batch, Capacity, MlaAppendArgs, MlaGatherArgs, MlaTokens, Tensor
 from ._errors import ArgumentError, UnsupportedError
+from ._flat import flatten_parts, prefixed
+from ._launcher import Launcher, find
 from ._spec import Spec
 from ._torch import is_tracing, loaded, refuse_gradients, stream_handle
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-# A torch graph can hold a text, but not an object. Equal layers have the same handle, so they share a compiled graph,
-# and one that was saved finds no other kernels than its own.
-_by_handle: dict[str, weakref.WeakSet[Dispatch]] = {}
-
-
-def prefixed(prefix: str, tensors: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {f"{prefix}.{name}": tensor for name, tensor in (tensors or {}).items()}
-
-
-def flatten_parts(parts: Sequence[tuple[Tensor, Tensor]]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for index, (out, lse) in enumerate(parts):
-        flat.update({f"parts.{index}.out": out, f"parts.{index}.lse": lse})
-    return flat
 
 
 class Schedule:
@@ -42,19 +28,16 @@ class Schedule:
         self._native = native  # None if torch.compile made it.
 
 
-class Dispatch:
+class Dispatch(Launcher):
     """Loaded kernels, from `Planner.load`. Calls only check and launch, so a CUDA graph can capture them.
 
     `stream` is a torch or CuPy stream or a raw handle. The default is torch's current stream, else the tensors' own.
     """
 
     def __init__(self, native: _core.Kernels, spec: Spec, operation: str, gpu: int | None) -> None:
+        super().__init__(native, gpu)
         self.spec = spec
         self.operation = operation
-        self._native = native
-        self._gpu = gpu
-        self._handle = native.identity
-        _by_handle.setdefault(self._handle, weakref.WeakSet()).add(self)
 
     def workspace_bytes(self, capacity: Capacity) -> int:
         """The size of the uint8 tensor that `schedule` needs. It takes no initial value."""
@@ -140,12 +123,6 @@ class Dispatch:
         else:
             self._launch(method, batch or {}, args, stream_handle(stream, self._gpu))
 
-    def _launch(self, method: str, batch: Mapping[str, Any], args: Mapping[str, Any], stream: int | None) -> None:
-        if method == "merge":
-            self._native.merge(args, stream)
-        else:
-            getattr(self._native, method)(batch, args, stream)
-
     def _trace(
         self,
         method: str,
@@ -160,10 +137,3 @@ class Dispatch:
         if stream is not None:
             raise ArgumentError("stream was given under torch.compile or a tracer, which chooses the stream itself")
         _dispatch_operator.trace_call(self._handle, scheduler, method, batch, args, numbers)
-
-
-def find(handle: str) -> Dispatch:
-    dispatch = next(iter(_by_handle.get(handle, ())), None)
-    if dispatch is None:
-        raise ArgumentError("a compiled graph uses a Dispatch that does not exist; load it, and keep a reference to it")
-    return dispatch

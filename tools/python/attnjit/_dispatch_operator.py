@@ -12,14 +12,23 @@ from typing import Any
 import torch
 from torch._dynamo.comptime import comptime
 
-from . import _core, _dispatch
+from . import _fields
 from ._arguments import Capacity
 from ._errors import UnsupportedError
-from ._operators import named
+from ._flat import named
+from ._launcher import find
 from ._torch import stream_handle
 
-_METHODS = ("schedule", "run", "merge", "append", "mla_append", "mla_gather", "mla_expand")
-_WRITTEN = {method: (*_core.written_by(method), "workspace") for method in _METHODS}
+_STRUCTS = {
+    "schedule": "Batch",
+    "run": "AttentionArgs",
+    "merge": "MergeArgs",
+    "append": "AppendArgs",
+    "mla_append": "MlaAppendArgs",
+    "mla_gather": "MlaGatherArgs",
+    "mla_expand": "MlaExpandArgs",
+}
+_WRITTEN = {method: (*_fields.written(struct), "workspace") for method, struct in _STRUCTS.items()}
 _ABSENT = -(2**40)  # Stands for None in a list of numbers.
 # `numbers` holds the capacity, and for `run` then `zero_padding`.
 _ARGUMENTS = (
@@ -40,18 +49,18 @@ def _launch(
     read: Tensors,
     written: Tensors,
 ) -> None:
-    dispatch = _dispatch.find(handle)
+    launcher = find(handle)
     tables, args = named(batch_names, batch), named(names, [*read, *written])
-    stream = stream_handle(None, dispatch._gpu)
+    stream = stream_handle(None, launcher._gpu)
     if method not in ("schedule", "run"):
-        dispatch._launch(method, tables, args, stream)
+        launcher._launch(method, tables, args, stream)
         return
     capacity = Capacity._make(None if number == _ABSENT else number for number in numbers[:5])
     if method == "schedule":
-        dispatch._native.schedule(tables, capacity, args["workspace"], stream, True)
+        launcher._native.schedule(tables, capacity, args["workspace"], stream, True)
     else:
-        step = _dispatch.find(scheduler)._native.schedule(tables, capacity, args.pop("workspace"), stream, False)
-        dispatch._native.run(step, args, bool(numbers[5]), stream)
+        step = find(scheduler)._native.schedule(tables, capacity, args.pop("workspace"), stream, False)
+        launcher._native.run(step, args, bool(numbers[5]), stream)
 
 
 @torch.library.custom_op(

@@ -7,15 +7,12 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from . import _functional
+from . import _eager, _spec
 from ._errors import UnsupportedError
+from ._flat import named
 from ._torch import NO_GRADIENTS
 
 Pair = tuple[torch.Tensor, torch.Tensor]
-
-
-def named(names: str, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
-    return dict(zip(names.split(), tensors, strict=True))
 
 
 @torch.library.custom_op(
@@ -23,12 +20,12 @@ def named(names: str, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor
 )
 def _attention(options: str, names: str, tensors: Sequence[torch.Tensor]) -> Pair:
     """`attnjit.attention`, with the spec's keys as JSON."""
-    return _functional.attend(options, named(names, tensors))
+    return _eager.attend(options, named(names, tensors))
 
 
 @_attention.register_fake
 def _attention_shapes(options: str, names: str, tensors: Sequence[torch.Tensor]) -> Pair:
-    return _functional.allocate_outputs(json.loads(options), named(names, tensors))
+    return _eager.allocate_outputs(json.loads(options), named(names, tensors))
 
 
 def _refuse_backward(context: Any, *gradients: torch.Tensor) -> None:
@@ -46,7 +43,7 @@ def attend(options: str, tensors: Mapping[str, torch.Tensor]) -> Pair:
 @torch.library.custom_op("attnjit::merge", mutates_args=(), schema="(Tensor[] outs, Tensor[] lses) -> (Tensor, Tensor)")
 def merge(outs: Sequence[torch.Tensor], lses: Sequence[torch.Tensor]) -> Pair:
     """`attnjit.merge`."""
-    return _functional.join(list(zip(outs, lses, strict=True)))
+    return _eager.join(list(zip(outs, lses, strict=True)))
 
 
 @merge.register_fake
@@ -70,7 +67,7 @@ def _fixed(value: Any) -> Any:
 
 @torch.compiler.assume_constant_result
 def _encode_fixed(options: Mapping[str, Any]) -> str:
-    return _functional.encode_options(options)
+    return _spec.encode_options(options)
 
 
 def encode_options(options: Mapping[str, Any]) -> str:

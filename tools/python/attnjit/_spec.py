@@ -25,6 +25,10 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
+def encode_options(options: Mapping[str, Any]) -> str:
+    return json.dumps(options, default=plain)
+
+
 class Spec:
     """One attention layer, from a dict, keywords or both. Each key reads back as an attribute, with its default."""
 

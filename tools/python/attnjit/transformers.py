@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from . import _adapt, _functional, _operators, _torch
+from . import _adapt, _eager, _functional, _operators, _torch
 from ._errors import SpecError, UnsupportedError
 from ._layer_mask import LayerMask, from_booleans, make_mask
 
@@ -86,7 +86,7 @@ def attention_forward(
     # The operator lets a forward pass outside no_grad() succeed, and refuses only a backward pass.
     traced = torch.is_grad_enabled() or _torch.needs_operator(tensors.values())
     try:
-        return (_operators.attend if traced else _functional.attend)(options, tensors)[0], None
+        return (_operators.attend if traced else _eager.attend)(options, tensors)[0], None
     except SpecError as error:
         raise UnsupportedError(f"attnjit has no kernel for this layer: {error}") from error
 

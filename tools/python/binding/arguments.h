@@ -1,84 +1,41 @@
-// Python's tensors as the library's argument structs, with no copy.
+// Python's tensors, by the names of their fields, as the library's argument structs.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#include <memory>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "attnjit/dispatch.h"
-#include "dlpack.h"
-#include "runtime/device.h"
-#include "support/fail.h"
+#include "runtime/tensor_fields.h"
+#include "support/formatted.h"
+#include "support/text.h"
+#include "views.h"
 
 namespace attnjit::python {
 
-namespace nb = nanobind;
-
-/// Where kernels run.
-struct Site {
-  std::shared_ptr<detail::Device> device;
-
-  /// Its ordinal. The emulator has none, and takes CPU tensors.
-  std::optional<int> gpu() const { return device->info().ordinal; }
-};
-
-/// A CUstream as Python holds it, or None.
-using StreamHandle = std::optional<std::uintptr_t>;
-
-/// A Python integer, which is refused by name if it does not fit.
-template <class T = int>
-T whole_number(std::string_view name, nb::handle value) {
-  T number{};
-  if (nb::try_cast(value, number)) return number;
-  if (PyIndex_Check(value.ptr()) == 0) {
-    throw nb::type_error(
-        formatted("{} is of type {}; expected an integer", name, nb::inst_name(value).c_str()).c_str());
+/// Sets the field that `name` has after `prefix`, and refuses a name that is no field's.
+template <class Args>
+void read_field(Views& views, std::string_view name, nb::handle value, Args& args, std::string_view prefix = {}) {
+  const std::string_view wanted = name.substr(prefix.size());
+  for (const auto& field : detail::tensor_fields<Args>) {
+    if (field.name != wanted) continue;
+    field.of(args) = views.of(name, value, field.access);
+    return;
   }
-  detail::refuse("{} is {:.40}; expected a number of up to {} bits", name, nb::str(value).c_str(), 8 * sizeof(T) - 1);
+  std::vector<std::string_view> names;
+  names.reserve(detail::tensor_fields<Args>.size());
+  for (const auto& field : detail::tensor_fields<Args>) names.push_back(field.name);
+  throw nb::type_error(
+      formatted("unexpected tensor {}; expected {}", detail::quote(name), detail::alternatives(names)).c_str());
 }
 
-inline std::optional<int> optional_number(std::string_view name, nb::handle value) {
-  return value.is_none() ? std::nullopt : std::optional(whole_number(name, value));
+template <class Args>
+void read_tensors(Views& views, const nb::dict& given, Args& args) {
+  for (const auto& [key, value] : given) read_field(views, nb::cast<std::string_view>(key), value, args);
 }
 
-/// Makes views of DLPack tensors, and keeps their memory valid for as long as it lives.
-class Views {
- public:
-  Views(const Site& site, StreamHandle stream) : site_(site), stream_(stream) {}
-
-  /// Where to queue work on the views: the stream given, else that of the first tensor's framework, else the default
-  /// one. It comes after the pending work of every tensor's framework.
-  Stream stream() { return reinterpret_cast<Stream>(*(stream_ = stream_.value_or(0))); }
-
-  /// None gives an absent Tensor.
-  Tensor of(std::string_view name, nb::handle object, bool written);
-  Workspace workspace(nb::handle object);
-
-  // Each takes tensors by the names of their fields, and refuses other names. An argument that is a struct itself is
-  // flattened, as in "cached.v", "tensors.bias" and "parts.0.lse".
-  void read(const nb::dict& given, Batch& batch);
-  void read(const nb::dict& given, AttentionArgs& args);
-  void read(const nb::dict& given, MergeArgs& args);
-  void read(const nb::dict& given, AppendArgs& args);
-  void read(const nb::dict& given, MlaAppendArgs& args);
-  void read(const nb::dict& given, MlaGatherArgs& args);
-  void read(const nb::dict& given, MlaExpandArgs& args);
-
- private:
-  void follow(const dlpack::ExchangeApi& producer, const dlpack::Tensor& tensor);
-
-  Site site_;
-  StreamHandle stream_;
-  const dlpack::ExchangeApi* followed_ = nullptr;
-  std::vector<nb::object> owners_;
-  std::vector<std::shared_ptr<const void>> loans_;
-};
-
-/// The arguments that a method of Dispatch may write to.
-std::vector<std::string> written_by(std::string_view method);
+// These have members that hold tensors themselves, with flat names such as "tensors.bias", "parts.0.lse" and
+// "cached.v".
+void read_tensors(Views& views, const nb::dict& given, AttentionArgs& args);
+void read_tensors(Views& views, const nb::dict& given, MergeArgs& args);
+void read_tensors(Views& views, const nb::dict& given, MlaExpandArgs& args);
 
 }  // namespace attnjit::python

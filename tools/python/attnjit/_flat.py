@@ -1,0 +1,22 @@
+"""Tensors under flat names, as the binding and the torch operators take them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._arguments import Tensor
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {f"{prefix}.{name}": tensor for name, tensor in (tensors or {}).items()}
+
+
+def flatten_parts(parts: Sequence[tuple[Tensor, Tensor]]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for index, (out, lse) in enumerate(parts):
+        flat.update({f"parts.{index}.out": out, f"parts.{index}.lse": lse})
+    return flat
+
+
+def named(names: str, tensors: Sequence[Any]) -> dict[str, Any]:
+    """Pairs an operator's list of tensors with its string of names."""
+    return dict(zip(names.split(), tensors, strict=True))
