@@ -21,10 +21,12 @@ std::string hook_function(const Spec& spec, std::string_view result, std::string
 
 }  // namespace
 
-GeneratedFile hooks(const Spec& spec) {
-  return {"attention/hooks.cuh", "// The spec's own expressions.\n#include \"attention/hook_array.cuh\"\n" +
-                                     hook_function(spec, "float", "score_mod", spec.score_mod) +
-                                     hook_function(spec, "bool", "mask_mod", spec.mask_mod)};
+SourceFile hooks(const Spec& spec) {
+  return {"attention/hooks.cuh",
+          "// The spec's own expressions.\n#include \"attention/hook_array.cuh\"\n" +
+              hook_function(spec, "float", "score_mod", spec.score_mod) +
+              hook_function(spec, "bool", "mask_mod", spec.mask_mod),
+          true};
 }
 
 }  // namespace attnjit::detail

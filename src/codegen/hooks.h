@@ -6,6 +6,6 @@ namespace attnjit::detail {
 
 /// attention/hooks.cuh: the spec's `score_mod` and `mask_mod` as functions. Each expression stands unchanged between
 /// the lines `// begin NAME` and `// end NAME`, so that a compile error can be traced to the user's own text.
-GeneratedFile hooks(const Spec& spec);
+SourceFile hooks(const Spec& spec);
 
 }  // namespace attnjit::detail

@@ -66,6 +66,18 @@ Constant Constant::table(const std::string& element, std::string name, const std
   return {element + "[]", std::move(name), text + "\n}", std::move(reason)};
 }
 
+Constant Constant::file(std::string name, std::string path, std::string reason) {
+  return {"file", std::move(name), std::move(path), std::move(reason)};
+}
+
+std::string Constant::declaration() const {
+  if (is_file()) return formatted("#define {} \"{}\"", name, value);
+  if (type == "using") return formatted("using {} = {};", name, value);
+  if (type.ends_with("[]"))
+    return formatted("__device__ const {} {}[] = {};", type.substr(0, type.size() - 2), name, value);
+  return formatted("constexpr {} {} = {};", type, name, value);
+}
+
 std::string float_literal(double value) {
   const std::string digits = formatted("{}", static_cast<float>(value));
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0f" : "f");

@@ -9,7 +9,7 @@
 namespace attnjit::detail {
 namespace {
 
-using Lines = std::vector<std::string_view>;
+using LineViews = std::vector<std::string_view>;
 
 constexpr std::size_t npos = std::string_view::npos;
 constexpr int context_lines = 3;
@@ -48,9 +48,9 @@ int caret_column(std::string_view echo, std::string_view caret, std::string_view
 }
 
 /// Reads "name.cu(12): error: ..." and "name.cu:12:5: error: ...".
-std::vector<Diagnostic> errors_in(std::string_view log, std::string_view name, const Lines& source) {
+std::vector<Diagnostic> errors_in(std::string_view log, std::string_view name, const LineViews& source) {
   const std::string file = formatted("{}.cu", name);
-  const Lines lines = split(log, '\n');
+  const LineViews lines = split(log, '\n');
   std::vector<Diagnostic> errors;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const std::size_t at = lines[i].find(file);
@@ -71,14 +71,14 @@ std::vector<Diagnostic> errors_in(std::string_view log, std::string_view name, c
 }
 
 /// The errors that lie in one hook, each with its line and a caret. Empty if there are none.
-std::string hook_report(std::string_view field, const std::vector<Diagnostic>& errors, const Lines& source) {
+std::string hook_report(std::string_view field, const std::vector<Diagnostic>& errors, const LineViews& source) {
   const auto marker = [&](std::string_view word) {
     return [text = formatted("// {} {}", word, field)](std::string_view line) { return trim(line) == text; };
   };
   const auto begin = std::ranges::find_if(source, marker("begin"));
   const auto end = std::find_if(source.rbegin(), source.rend(), marker("end")).base();  // One past the marker.
   if (end - begin < 3) return {};
-  const Lines hook(begin + 1, end - 1);
+  const LineViews hook(begin + 1, end - 1);
 
   std::string report;
   for (const Diagnostic& error : errors) {
@@ -130,7 +130,7 @@ std::string slowdown_in(std::string_view log) {
 }
 
 Error explain_failure(const Error& failure, std::string_view name, std::string_view source) {
-  const Lines lines = split(source, '\n');
+  const LineViews lines = split(source, '\n');
   const std::vector<Diagnostic> errors = errors_in(failure.what(), name, lines);
   if (errors.empty()) return failure;
 

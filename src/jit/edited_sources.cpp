@@ -18,7 +18,7 @@ std::optional<std::string> edited_source(const std::filesystem::path& folder, co
   std::erase(text, '\r');
 
   const std::string_view generated = kernel.source;
-  const std::string_view opening = trim(generated.substr(0, generated.find(formatted("\n{}", section_prefix))));
+  const std::string_view opening = trim(generated.substr(0, generated.find(formatted("\n{}", part_prefix))));
   if (text.find(opening) == std::string::npos) {
     reporter.report(warning(
         kernel.name,

@@ -5,6 +5,7 @@
 #include "plan/facts.h"
 #include "plan/family.h"
 #include "plan/recipes.h"
+#include "plan/walk.h"
 #include "spec/limits.h"
 #include "spec/traits.h"
 #include "support/fail.h"
@@ -30,8 +31,8 @@ std::vector<Constant> cost_model(const Spec& spec, const Recipe& prefill, const 
   return {
       Constant::integer("SECTION_STEPS", steps(section_mib * kib * kib, prefill.launch.tile_keys * key_bytes(spec)),
                         "key tiles that stay in the L2 cache together"),
-      Constant::integer("PREFILL_LEAST_STEPS", 2, "a shorter piece costs more than it saves"),
-      Constant::integer("DECODE_LEAST_STEPS", steps(128 * kib, decode_bytes), "a piece reads at least 128 KiB"),
+      Constant::integer("PREFILL_LEAST_STEPS", 2, "a shorter split costs more than it saves"),
+      Constant::integer("DECODE_LEAST_STEPS", steps(128 * kib, decode_bytes), "a split reads at least 128 KiB"),
       Constant::real("PREFILL_ITEM_COST", percent("PREFILL_ITEM_PERCENT", 100),
                      "starting and ending an item, in steps"),
       Constant::real("DECODE_ITEM_COST", percent("DECODE_ITEM_PERCENT", 20) * 64 * kib / decode_bytes, "likewise"),
@@ -44,9 +45,12 @@ std::vector<Constant> cost_model(const Spec& spec, const Recipe& prefill, const 
   };
 }
 
-Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string purpose, std::string entry) {
-  Recipe recipe{
-      .launch = launch, .purpose = std::move(purpose), .entry = std::move(entry), .facts = layout_facts(spec)};
+Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string purpose, std::string summary) {
+  Recipe recipe{.launch = launch,
+                .purpose = std::move(purpose),
+                .summary = std::move(summary),
+                .entry = formatted("schedule/{}.cu", launch.name),
+                .facts = layout_facts(spec)};
   extend(recipe.facts, {
                            Constant::integer("THREADS", launch.threads),
                            Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
@@ -56,8 +60,11 @@ Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string pu
 }
 
 Recipe schedule_recipe(const Spec& spec, const Recipe& prefill, const Recipe& decode, Tuner& tuner) {
-  Recipe recipe = small_kernel(spec, {.name = "schedule", .threads = 512, .shared_bytes = 28 * 1024},
-                               "turns a batch's lengths into balanced work lists", "schedule/schedule.cu");
+  Recipe recipe = small_kernel(
+      spec, {.name = "schedule", .threads = 512, .shared_bytes = 28 * 1024},
+      "turns a batch's lengths into balanced work lists",
+      "It cuts each request's query rows into items, and finds the steps of each. Where whole items would leave blocks "
+      "idle, it splits their keys. Then it sorts them, longest first, into a list for prefill and one for decode.");
   extend(recipe.facts, score_facts(spec));
   extend(recipe.facts, {
                            Constant::integer("PREFILL_ROWS", prefill.launch.tile_rows),
@@ -68,7 +75,8 @@ Recipe schedule_recipe(const Spec& spec, const Recipe& prefill, const Recipe& de
                            Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
                            Constant::integer("MAX_KV_LEN", limits::kv_len),
                        });
-  recipe.choices = cost_model(spec, prefill, decode, tuner);
+  recipe.choices = {walk_choice(spec)};
+  extend(recipe.choices, cost_model(spec, prefill, decode, tuner));
   return recipe;
 }
 
@@ -82,7 +90,9 @@ bool streams_decode(const Spec& spec, const Target& target, Tuner& tuner) {
 
 Recipe check_recipe(const Spec& spec) {
   Recipe recipe = small_kernel(spec, {.name = "check", .threads = 1024, .shared_bytes = 8},
-                               "finds the first request with a bad length or page id", "schedule/check.cu");
+                               "finds the first request with a bad length or page id",
+                               "It holds each request's lengths, offsets and live page ids against the sizes of the "
+                               "tensors, and writes the first value that lies outside its bounds.");
   extend(recipe.facts, score_facts(spec));
   recipe.facts.push_back(Constant::integer("MAX_KV_LEN", limits::kv_len));
   return recipe;
@@ -99,7 +109,9 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
                                                       : plan(spec, Phase::decode, target, tuner);
   // Three blocks leave each thread the registers for a batch of loads.
   const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 64, .blocks_per_sm = 3},
-                                      "joins split results and clears padding rows", "schedule/combine.cu");
+                                      "joins split results and clears padding rows",
+                                      "Where the keys of a row were split, it weighs the partial results by their "
+                                      "softmax sums and writes the row. Rows that belong to no request become 0.");
   return {schedule_recipe(spec, prefill, decode, tuner), prefill, decode, combine};
 }
 

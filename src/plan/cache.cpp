@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "plan/facts.h"
+#include "plan/format.h"
 #include "plan/recipes.h"
+#include "plan/summary.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -24,16 +26,18 @@ template <class... Args>
 }
 
 /// The kernel has the name of its operation. `LaunchRecord::tile_rows` will be the rows, or heads, of one warp.
-Recipe begin_recipe(const Spec& spec, Operation operation, std::string purpose, Tuner& tuner) {
+Recipe begin_recipe(const Spec& spec, Operation operation, std::string purpose, std::string summary, Tuner& tuner) {
   const std::string kernel(name(operation));
   const Pick threads =
       tuner.pick(kernel, "THREADS", {128, "small blocks spread a short batch over the GPU"}, 32, 512, 32);
   Recipe recipe{.launch = {.name = kernel, .threads = threads.value},
                 .purpose = std::move(purpose),
+                .summary = std::move(summary),
                 .entry = formatted("{}/{}.cu", operation == Operation::merge ? "merge" : "cache", kernel),
                 .facts = layout_facts(spec),
                 .choices = {Constant::integer("THREADS", threads.value, threads.reason)}};
   recipe.facts.push_back(Constant::alias("InputType", *spec.append.input_dtype));
+  if (operation != Operation::merge) recipe.choices.push_back(format_of(spec).choice());
   return recipe;
 }
 
@@ -79,7 +83,8 @@ void require_latent_cache(const Spec& spec, Operation operation) {
 }  // namespace
 
 Recipe append_recipe(const Spec& spec, Tuner& tuner) {
-  Recipe recipe = begin_recipe(spec, Operation::append, "prepares new tokens, and writes them to the cache", tuner);
+  Recipe recipe = begin_recipe(spec, Operation::append, "prepares new tokens, and writes them to the cache",
+                               write_summary(spec), tuner);
   extend(recipe.facts, write_facts(spec));
   const int widest = row_bytes(std::max(spec.head_dim, *spec.v_head_dim), *spec.append.input_dtype);
   choose_warp_heads(recipe, {power_of_two_below(2048 / widest), "up to 2 KiB in flight, on one set of angles"}, tuner);
@@ -100,7 +105,7 @@ Recipe mla_append_recipe(const Spec& spec, Tuner& tuner) {
     unfit(operation, "position_encoding.offset is {}, inside the latent; accepted: v_head_dim, which is {}, or more",
           spec.position_encoding.offset, latent);
   }
-  Recipe recipe = begin_recipe(spec, operation, "writes new tokens to a latent cache", tuner);
+  Recipe recipe = begin_recipe(spec, operation, "writes new tokens to a latent cache", write_summary(spec), tuner);
   extend(recipe.facts, write_facts(spec));
   const int heads = std::min(power_of_two_below(4096 / row_bytes(latent, *spec.append.input_dtype)), 16);
   choose_warp_heads(recipe, {heads, "up to 4 KiB of Q in flight"}, tuner);
@@ -109,7 +114,10 @@ Recipe mla_append_recipe(const Spec& spec, Tuner& tuner) {
 
 Recipe mla_gather_recipe(const Spec& spec, Tuner& tuner) {
   require_latent_cache(spec, Operation::mla_gather);
-  Recipe recipe = begin_recipe(spec, Operation::mla_gather, "copies cached latents to contiguous rows", tuner);
+  Recipe recipe = begin_recipe(spec, Operation::mla_gather, "copies cached latents to contiguous rows",
+                               "Each row of the result is one cached key of a request, with its real values. Rows past "
+                               "a request's last key become 0.",
+                               tuner);
   const int bytes =
       std::max(row_bytes(spec.head_dim, *spec.kv_dtype), row_bytes(spec.head_dim, *spec.append.input_dtype));
   const int lanes = bytes > 1152 ? 16 : 8;
@@ -124,14 +132,20 @@ Recipe mla_expand_recipe(const Spec& spec, Tuner& tuner) {
     unfit(operation, "kv_heads is {}; accepted: heads, which is {}", *spec.kv_heads, spec.heads);
   }
   if (quantised(*spec.kv_dtype)) unfit(operation, "kv_dtype is {}; accepted: f16, bf16 or f32", name(*spec.kv_dtype));
-  Recipe recipe = begin_recipe(spec, operation, "lays out per-head K and V for MLA prefill", tuner);
+  Recipe recipe = begin_recipe(spec, operation, "lays out per-head K and V for MLA prefill",
+                               "Each head's K is its own channels and then the RoPE channels that all heads share. K "
+                               "and V go to their key's place, a request's cached tokens before its new ones.",
+                               tuner);
   const int bytes = row_bytes(spec.head_dim + *spec.v_head_dim, spec.dtype);
   choose_warp_heads(recipe, {power_of_two_below(4096 / bytes), "up to 4 KiB in flight"}, tuner);
   return recipe;
 }
 
 Recipe merge_recipe(const Spec& spec, Tuner& tuner) {
-  Recipe recipe = begin_recipe(spec, Operation::merge, "joins (out, lse) pairs that cover different keys", tuner);
+  Recipe recipe = begin_recipe(spec, Operation::merge, "joins (out, lse) pairs that cover different keys",
+                               "Each row of the result is the mean of the parts' rows, weighted by exp(lse). Its lse "
+                               "is the logarithm of the weights' sum.",
+                               tuner);
   const int lanes = std::clamp(power_of_two_from(ceil_div(*spec.v_head_dim, 16)), 2, 32);
   choose_row_lanes(recipe, {lanes, "up to 16 channels for each lane"}, tuner);
   return recipe;

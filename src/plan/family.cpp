@@ -4,6 +4,9 @@
 
 #include "codegen/hooks.h"
 #include "plan/facts.h"
+#include "plan/format.h"
+#include "plan/summary.h"
+#include "plan/walk.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 
@@ -18,19 +21,17 @@ Operands wide_operands(const Spec& spec) {
 int tile_bytes(int rows, int channels, DType dtype) { return rows * round_up(channels * bits(dtype) / 8, 128); }
 
 int team_slot_bytes(const Spec& spec, int team_keys) {
-  const DType stored = *spec.kv_dtype;
-  if (!quantised(stored)) return 0;
+  if (!quantised(*spec.kv_dtype)) return 0;
+  const Format format = format_of(spec);
   const int channels = std::max(spec.head_dim, *spec.v_head_dim);
-  const int scales = stored == DType::nvfp4 ? team_keys * channels / 16 : 0;
-  const int bytes = round_up(team_keys * channels * bits(stored) / 8, 16) + scales;
+  const int bytes = round_up(team_keys * format.code_bytes(channels), 16) + team_keys * format.scale_bytes(channels);
   // A team reads 64 channels at once. The next team's start in the banks where those end.
-  const int read = 64 * bits(stored) / 8;
+  const int read = format.code_bytes(64);
   return round_up(bytes + read, 2 * read) - read;
 }
 
 double key_bytes(const Spec& spec) {
-  const double element = *spec.kv_dtype == DType::nvfp4 ? 0.5625 : bits(*spec.kv_dtype) / 8.0;
-  return element * (spec.head_dim + (spec.shared_kv ? 0 : *spec.v_head_dim));
+  return format_of(spec).row_bytes(spec.head_dim + (spec.shared_kv ? 0 : *spec.v_head_dim));
 }
 
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner) {
@@ -45,6 +46,7 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
   Recipe recipe;
   recipe.purpose = phase == Phase::decode ? "attention for requests with few query tokens"
                                           : "attention for requests with many query tokens";
+  recipe.summary = attention_summary(spec);
   recipe.facts = layout_facts(spec);
   extend(recipe.facts, score_facts(spec));
   extend(recipe.facts,
@@ -55,7 +57,8 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
              Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),
              Constant::alias("ValueType", operands.values, "the weights and V on the tensor cores"),
          });
-  if (has_hooks(spec)) recipe.generated.push_back(hooks(spec));
+  recipe.choices = {walk_choice(spec), format_of(spec).choice()};
+  recipe.generated.push_back(hooks(spec));
   return recipe;
 }
 

@@ -4,6 +4,7 @@
 #include "codegen/wgmma.h"
 #include "plan/facts.h"
 #include "plan/hopper_shape.h"
+#include "plan/walk.h"
 
 namespace attnjit::detail {
 namespace {
@@ -54,9 +55,13 @@ std::vector<Constant> register_choices(const HopperShape& shape, Tuner& tuner) {
 }
 
 Constant loader_choice(Loader loader) {
-  if (loader == Loader::tma) return Constant::flag("TMA_LOADER", true, "pages hold whole groups of 8 rows");
-  if (loader == Loader::gather) return Constant::flag("GATHER_LOADER", true, "TMA needs pages of a multiple of 8 rows");
-  return Constant::flag("PREPARING_LOADER", true, "K or V must be widened, rotated or transposed on the way");
+  if (loader == Loader::tma)
+    return Constant::file("LOADER", "hopper/load_tma.cuh", "pages hold whole groups of 8 rows");
+  if (loader == Loader::gather) {
+    return Constant::file("LOADER", "hopper/load_gather.cuh", "TMA needs pages of a multiple of 8 rows");
+  }
+  return Constant::file("LOADER", "hopper/load_prepared.cuh",
+                        "K or V must be widened, rotated or transposed on the way");
 }
 
 }  // namespace
@@ -73,19 +78,20 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
                    .request_rows = shape.decode ? shape.rows.value : 0,
                    .box_rows = shape.box_keys()};
   recipe.generated.push_back(
-      wgmma_shapes({shape.operands.scores, shape.keys.value, shape.queries_in_registers.value != 0, false},
-                   {shape.operands.values, shape.columns(), true, !shape.fp8()}));
+      wgmma_shapes({shape.operands.scores, shape.keys.value, shape.queries_in_registers.value != 0},
+                   {shape.operands.values, shape.columns(), true}));
 
-  recipe.choices = {
-      choice("ROWS", shape.rows),
-      choice("KEYS", shape.keys),
-      Constant::integer("COLUMNS", shape.columns(), "of V, for each consumer group"),
-      choice("STAGES", shape.stages),
-      choice("QUERY_STAGES", shape.query_stages),
-      flag_choice("QUERIES_IN_REGISTERS", shape.queries_in_registers),
-      loader_choice(shape.loader),
-      choice("LOADERS", shape.loaders),
-  };
+  extend(recipe.choices, {
+                             held_steps_choice(true),
+                             choice("ROWS", shape.rows),
+                             choice("KEYS", shape.keys),
+                             Constant::integer("COLUMNS", shape.columns(), "of V, for each consumer group"),
+                             choice("STAGES", shape.stages),
+                             choice("QUERY_STAGES", shape.query_stages),
+                             flag_choice("QUERIES_IN_REGISTERS", shape.queries_in_registers),
+                             loader_choice(shape.loader),
+                             choice("LOADERS", shape.loaders),
+                         });
   if (shape.loader == Loader::preparing) recipe.choices.push_back(flag_choice("TMA_FETCHER", shape.tma_fetcher));
   if (shape.box_keys() > 0) {
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
@@ -98,21 +104,20 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
     recipe.choices.push_back(Constant::integer("CARRY_STEPS", 4, "FP8 sums lose under 1% over this many"));
   extend(recipe.choices, register_choices(shape, tuner));
 
-  if (shape.box_keys() == 0) recipe.facts.push_back(Constant::integer("BOX_KEYS", shape.keys.value));
-  for (const Loader other : {Loader::tma, Loader::gather, Loader::preparing}) {
-    if (other != shape.loader) recipe.facts.push_back(Constant::flag(loader_choice(other).name, false));
-  }
-  extend(recipe.facts, {
-                           Constant::flag("WIDE", shape.wide),
-                           Constant::integer("THREADS", shape.threads()),
-                           Constant::integer("BLOCKS_PER_SM", 1),
-                           Constant::integer("QUERY_BYTES", shape.query_bytes()),
-                           Constant::integer("KEY_BYTES", shape.key_tile_bytes()),
-                           Constant::integer("VALUE_BYTES", shape.value_tile_bytes()),
-                           Constant::integer("TEAM_SLOT_BYTES", shape.team_slot()),
-                           Constant::integer("SCRATCH_BYTES", shape.scratch_bytes()),
-                           Constant::integer("SHARED_BYTES", shape.shared_bytes()),
-                       });
+  extend(recipe.facts,
+         {
+             Constant::flag("WIDE", shape.wide),
+             Constant::file("CONSUMER", shape.wide ? "hopper/wide_consumer.cuh" : "hopper/consumer.cuh"),
+             Constant::file("FETCHER", shape.tma_fetcher.value ? "hopper/fetch_boxes.cuh" : "hopper/fetch_gather.cuh"),
+             Constant::integer("THREADS", shape.threads()),
+             Constant::integer("BLOCKS_PER_SM", 1),
+             Constant::integer("QUERY_BYTES", shape.query_bytes()),
+             Constant::integer("KEY_BYTES", shape.key_tile_bytes()),
+             Constant::integer("VALUE_BYTES", shape.value_tile_bytes()),
+             Constant::integer("TEAM_SLOT_BYTES", shape.team_slot()),
+             Constant::integer("SCRATCH_BYTES", shape.scratch_bytes()),
+             Constant::integer("SHARED_BYTES", shape.shared_bytes()),
+         });
   return recipe;
 }
 

@@ -1,6 +1,7 @@
 #include "plan/hopper_shape.h"
 
 #include "plan/facts.h"
+#include "plan/format.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
@@ -78,7 +79,8 @@ void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
 Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
   const bool whole_boxes = spec.page_size % 8 == 0 && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
-  if (bits(*spec.kv_dtype) != 8 || !whole_boxes || rotates_on_read(spec)) {
+  const Format format = format_of(spec);
+  if (format.bits != 8 || format.channels_for_scale > 0 || !whole_boxes || rotates_on_read(spec)) {
     return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};
   }
   const int widest = std::max(spec.head_dim, *spec.v_head_dim);

@@ -7,7 +7,7 @@
 namespace attnjit::detail {
 namespace {
 
-std::vector<Recipe> recipes(const Spec& spec, Operation operation, const Target& target, Tuner& tuner) {
+std::vector<Recipe> operation_recipes(const Spec& spec, Operation operation, const Target& target, Tuner& tuner) {
   switch (operation) {
     case Operation::attention:
       return attention_recipes(spec, target, tuner);
@@ -37,21 +37,33 @@ Kernel describe_kernel(const Recipe& recipe, const Spec& spec, Arch arch) {
 
 }  // namespace
 
-Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning) {
-  auto data = std::make_shared<PlanData>();
-  data->spec = spec.resolved();
-  data->operation = operation;
-  data->arch = arch;
+std::vector<Recipe> make_recipes(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning) {
   const Target& target = target_of(arch);
   Tuner tuner(tuning);
-  for (Recipe& recipe : recipes(data->spec, operation, target, tuner)) {
+  std::vector<Recipe> recipes = operation_recipes(spec, operation, target, tuner);
+  tuner.refuse_unknown_names();
+  for (Recipe& recipe : recipes) {
     recipe.facts.push_back(Constant::flag("DEPENDENT_LAUNCH", target.dependent_launch()));
     recipe.facts.push_back(Constant::flag("FP8_CONVERSIONS", target.fp8_conversions()));
-    data->kernels.push_back(describe_kernel(recipe, data->spec, arch));
+  }
+  return recipes;
+}
+
+Plan render_plan(const Spec& spec, Operation operation, Arch arch, const std::vector<Recipe>& recipes) {
+  auto data = std::make_shared<PlanData>();
+  data->spec = spec;
+  data->operation = operation;
+  data->arch = arch;
+  for (const Recipe& recipe : recipes) {
+    data->kernels.push_back(describe_kernel(recipe, spec, arch));
     data->launches.push_back(recipe.launch);
   }
-  tuner.refuse_unknown_names();
   return Plan(std::move(data));
+}
+
+Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning) {
+  const Spec resolved = spec.resolved();
+  return render_plan(resolved, operation, arch, make_recipes(resolved, operation, arch, tuning));
 }
 
 }  // namespace attnjit::detail

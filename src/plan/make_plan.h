@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "attnjit/plan.h"
-#include "codegen/launch_record.h"
+#include "codegen/recipe.h"
 
 namespace attnjit::detail {
 
@@ -23,5 +23,9 @@ using Tuning = std::map<std::string, int>;
 
 /// A pure function of its arguments.
 Plan make_plan(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning = {});
+
+/// Its two halves, for a resolved spec.
+std::vector<Recipe> make_recipes(const Spec& spec, Operation operation, Arch arch, const Tuning& tuning = {});
+Plan render_plan(const Spec& spec, Operation operation, Arch arch, const std::vector<Recipe>& recipes);
 
 }  // namespace attnjit::detail

@@ -48,7 +48,7 @@ std::string Plan::explain() const {
     text += formatted("\n{}: {}\n  {} threads, {} bytes of shared memory\n", kernel.name, kernel.purpose,
                       kernel.threads, kernel.shared_bytes);
     for (const Choice& choice : kernel.choices) {
-      text += formatted("  {:<28} {}\n", choice.name + " = " + choice.value, choice.reason);
+      text += formatted("  {:<36} {}\n", choice.name + " = " + choice.value, choice.reason);
     }
   }
   return text;

@@ -4,6 +4,7 @@
 
 #include "plan/facts.h"
 #include "plan/family.h"
+#include "plan/walk.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -103,15 +104,16 @@ Recipe plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner&
                    .tile_rows = shape.rows(),
                    .tile_keys = shape.keys.value,
                    .request_rows = phase == Phase::decode ? 2 * shape.rows() : 0};
-  recipe.choices = {
-      Constant::integer("ROWS", shape.rows(), shape.layout.reason),
-      Constant::integer("BANDS", shape.layout.bands, "of 16 rows, for each warp"),
-      Constant::integer("COLUMNS", shape.columns(), "of V, for each warp"),
-      choice("KEYS", shape.keys),
-      choice("STAGES", shape.stages),
-      choice("BLOCKS_PER_SM", blocks),
-      prefetch_choice(spec, phase, target, blocks.value, tuner),
-  };
+  extend(recipe.choices, {
+                             held_steps_choice(false),
+                             Constant::integer("ROWS", shape.rows(), shape.layout.reason),
+                             Constant::integer("BANDS", shape.layout.bands, "of 16 rows, for each warp"),
+                             Constant::integer("COLUMNS", shape.columns(), "of V, for each warp"),
+                             choice("KEYS", shape.keys),
+                             choice("STAGES", shape.stages),
+                             choice("BLOCKS_PER_SM", blocks),
+                             prefetch_choice(spec, phase, target, blocks.value, tuner),
+                         });
   extend(recipe.facts, {
                            Constant::integer("THREADS", shape.threads()),
                            Constant::integer("LOADERS", shape.threads(), "every thread loads"),

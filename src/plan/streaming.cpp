@@ -3,6 +3,8 @@
 
 #include "plan/facts.h"
 #include "plan/family.h"
+#include "plan/format.h"
+#include "plan/walk.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -18,11 +20,11 @@ struct StreamingShape {
   Pick keys{}, stages{}, blocks{};
 
   int widest() const { return std::max(spec.head_dim, *spec.v_head_dim); }
-  int padded_bytes(int channels) const { return round_up(channels * bits(*spec.kv_dtype) / 8, 32); }
+  int padded_bytes(int channels) const { return round_up(format_of(spec).code_bytes(channels), 32); }
   int row_stride() const { return padded_bytes(widest()) + 16; }
   int stage_bytes() const { return keys.value / streaming_warps * row_stride(); }
   int columns() const {
-    return round_up(padded_bytes(*spec.v_head_dim) * 8 / bits(*spec.kv_dtype) / streaming_warps, 8);
+    return round_up(padded_bytes(*spec.v_head_dim) * 8 / format_of(spec).bits / streaming_warps, 8);
   }
   int result_bytes() const { return mma_rows * (streaming_warps * columns() + 8) * 4 + 512; }
   int warp_bytes() const { return std::max(stages.value * stage_bytes(), result_bytes()); }
@@ -68,14 +70,15 @@ Recipe plan_streaming(const Spec& spec, const Target& target, Tuner& tuner) {
                    .tile_rows = mma_rows,
                    .tile_keys = shape.keys.value,
                    .request_rows = 2 * mma_rows};
-  recipe.choices = {
-      Constant::integer("ROWS", mma_rows, "those of one mma.sync"),
-      Constant::integer("COLUMNS", shape.columns(), "of the result, for each warp to write"),
-      choice("KEYS", shape.keys),
-      choice("STAGES", shape.stages),
-      choice("BLOCKS_PER_SM", shape.blocks),
-      prefetch_choice(spec, Phase::decode, target, shape.blocks.value, tuner),
-  };
+  extend(recipe.choices, {
+                             held_steps_choice(false),
+                             Constant::integer("ROWS", mma_rows, "those of one mma.sync"),
+                             Constant::integer("COLUMNS", shape.columns(), "of the result, for each warp to write"),
+                             choice("KEYS", shape.keys),
+                             choice("STAGES", shape.stages),
+                             choice("BLOCKS_PER_SM", shape.blocks),
+                             prefetch_choice(spec, Phase::decode, target, shape.blocks.value, tuner),
+                         });
   extend(recipe.facts, {
                            Constant::integer("THREADS", 32 * streaming_warps),
                            Constant::integer("LOADERS", 32 * streaming_warps, "every thread loads"),

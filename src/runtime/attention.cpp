@@ -79,19 +79,19 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
            capacity.requests);
   }
   params.header = at<WorkHeader>(workspace, layout.header);
-  params.tiles = at<WorkItem>(workspace, layout.tiles);
-  params.costs = at<TileCost>(workspace, layout.costs);
+  params.wholes = at<WorkItem>(workspace, layout.wholes);
+  params.costs = at<ItemCost>(workspace, layout.costs);
   for (int list = 0; list < LISTS; ++list) {
     params.items[list] = at<WorkItem>(workspace, layout.items[list]);
-    params.split_tiles[list] = at<WorkItem>(workspace, layout.split_tiles[list]);
+    params.split_items[list] = at<WorkItem>(workspace, layout.split_items[list]);
     params.blocks[list] = layout.blocks[list];
   }
   params.most_tokens = capacity.query_tokens / (batch.q_lens ? std::max(params.batch.requests, 1) : 1);
-  params.max_tiles = layout.max_tiles;
-  params.max_pieces = layout.max_pieces;
+  params.max_wholes = layout.max_wholes;
+  params.max_splits = layout.max_splits;
   params.partial_rows = layout.partial_rows;
   params.side_by_side = layout.side_by_side;
-  params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_pieces);
+  params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_splits);
   program_->launch(*program_->find("schedule"), 1, params, Order::early, stream);
   return {program_, batch, capacity, workspace};
 }
@@ -114,7 +114,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   CombineParams combine{params.batch, params.outputs, header, {}, params.sizes.tokens, args.zero_padding};
   int encoded_box_rows = 0;
   for (int list = 0; list < LISTS; ++list) {
-    combine.split_tiles[list] = at<WorkItem>(workspace, layout.split_tiles[list]);
+    combine.split_items[list] = at<WorkItem>(workspace, layout.split_items[list]);
     if (layout.blocks[list] == 0) continue;
     const LoadedKernel& kernel = *layout.kernels[list];
     if (kernel.record.box_rows != 0 && kernel.record.box_rows != encoded_box_rows) {
@@ -128,7 +128,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
     program.launch(kernel, layout.blocks[list], params, params.beside ? Order::beside : Order::early, stream);
   }
 
-  // Only split prefill tiles have enough rows for more than one block on each multiprocessor.
+  // Only split prefill items have enough rows for more than one block on each multiprocessor.
   const LoadedKernel& combiner = *program.find("combine");
   const int sms = program.device->info().sms;
   const int usable = std::min(sms, step.capacity().max_sms.value_or(sms));

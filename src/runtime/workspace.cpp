@@ -53,25 +53,25 @@ void choose_room(const Program& program, const Capacity& capacity, WorkLayout& l
   const std::int64_t sms = program.device->info().sms;
   const int smallest_tile =
       std::min(layout.kernels[PREFILL_LIST]->record.tile_rows, layout.kernels[DECODE_LIST]->record.tile_rows);
-  layout.max_tiles = static_cast<int>(capacity.requests + tokens * group_size(spec) / smallest_tile);
+  layout.max_wholes = static_cast<int>(capacity.requests + tokens * group_size(spec) / smallest_tile);
 
-  constexpr std::int64_t pieces_per_sm = 16;
+  constexpr std::int64_t splits_per_sm = 16;
   constexpr std::int64_t floats_per_sm = 64 * 1024;
-  std::int64_t pieces = pieces_per_sm * sms;
-  std::int64_t rows = std::min(sms * floats_per_sm / std::max(*spec.v_head_dim, 128), tokens * spec.heads * pieces);
+  std::int64_t splits = splits_per_sm * sms;
+  std::int64_t rows = std::min(sms * floats_per_sm / std::max(*spec.v_head_dim, 128), tokens * spec.heads * splits);
   if (spec.batch_invariant) {
     const std::int64_t split_tokens =
         std::min<std::int64_t>(tokens, std::int64_t{capacity.requests} * INVARIANT_TOKENS);
-    pieces = std::int64_t{layout.max_tiles} * INVARIANT_SPLITS;
+    splits = std::int64_t{layout.max_wholes} * INVARIANT_SPLITS;
     rows = split_tokens * spec.heads * INVARIANT_SPLITS;
-    if (rows > limits::query_rows / 2 || pieces * *spec.kv_heads > limits::query_rows) {
+    if (rows > limits::query_rows / 2 || splits * *spec.kv_heads > limits::query_rows) {
       refuse(
           "capacity is {} requests and {} query tokens, which batch_invariant would split into 2^29 rows or more; "
           "accepted: fewer",
           capacity.requests, tokens);
     }
   }
-  layout.max_pieces = static_cast<int>(pieces);
+  layout.max_splits = static_cast<int>(splits);
   layout.partial_rows = static_cast<int>(rows);
 }
 
@@ -90,12 +90,12 @@ WorkLayout work_layout(const Program& program, const Capacity& capacity) {
     return offset;
   };
   layout.header = take(1, sizeof(WorkHeader));
-  layout.tiles = take(layout.max_tiles, sizeof(WorkItem));
-  layout.costs = take(layout.max_tiles, sizeof(TileCost));
+  layout.wholes = take(layout.max_wholes, sizeof(WorkItem));
+  layout.costs = take(layout.max_wholes, sizeof(ItemCost));
   for (int list = 0; list < LISTS; ++list) {
     const std::size_t spare = layout.blocks[list] + 1;  // blocks read an entry before they know that it exists
-    layout.items[list] = take(spare + layout.max_tiles + layout.max_pieces, sizeof(WorkItem));
-    layout.split_tiles[list] = take(layout.max_pieces, sizeof(WorkItem));
+    layout.items[list] = take(spare + layout.max_wholes + layout.max_splits, sizeof(WorkItem));
+    layout.split_items[list] = take(layout.max_splits, sizeof(WorkItem));
   }
   layout.partial_out = take(layout.partial_rows, *program.spec.v_head_dim * sizeof(float));
   layout.partial_totals = take(layout.partial_rows, 2 * sizeof(float));

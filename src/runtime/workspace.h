@@ -14,13 +14,13 @@ struct WorkLayout {
   std::array<const LoadedKernel*, LISTS> kernels{};
   std::array<int, LISTS> blocks{};  ///< 0 for a kernel that is not launched.
   bool side_by_side = false;        ///< Whether decode starts while prefill runs.
-  int max_tiles = 0;
-  int max_pieces = 0;
+  int max_wholes = 0;
+  int max_splits = 0;
   int partial_rows = 0;
 
   // Offsets in the workspace.
-  std::size_t header = 0, tiles = 0, costs = 0, partial_out = 0, partial_totals = 0;
-  std::array<std::size_t, LISTS> items{}, split_tiles{};
+  std::size_t header = 0, wholes = 0, costs = 0, partial_out = 0, partial_totals = 0;
+  std::array<std::size_t, LISTS> items{}, split_items{};
   std::size_t bytes = 0;
 };
 

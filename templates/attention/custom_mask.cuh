@@ -3,7 +3,12 @@
 #include "attention/fragment.cuh"
 #include "attention/item.cuh"
 
-static_assert(KEYS <= 128, "a quad holds one row's bits for a tile");
+// 32 bits of the mask, which start within `low`. Joining them waits for their loads, so it is left until their use.
+struct MaskWord {
+  u32 low, high, shift;
+
+  DEVICE u32 joined() const { return __funnelshift_r(low, high, shift); }
+};
 
 // The request's first byte of the mask, or -1 if its bits would reach outside.
 DEVICE int first_mask_byte(const AttentionParams& p, const Request& request) {
@@ -38,16 +43,27 @@ DEVICE MaskWord load_mask_word(const u8* bits, const Request& request, int token
   return {__funnelshift_r(words[0], words[1], first_bit & 7) | before_tail};
 }
 
-template <int N>
-DEVICE void apply_mask_words(float (&scores)[N], const MaskWord (&loaded)[2]) {
-  const u32 own_words[2] = {loaded[0].joined(), loaded[1].joined()};
-  if (!__any_sync(ALL_LANES, (own_words[0] & own_words[1]) != ~0u)) return;
-  UNROLL for (int r = 0; r < 2; ++r) {
-    UNROLL for (int w = 0; w < ceil_div(N, 16); ++w) {
-      const u32 word = __shfl_sync(ALL_LANES, own_words[r], w, 4) >> 2 * quad_lane();
-      UNROLL for (int c = 8 * w; c < min(8 * w + 8, N / 2); ++c) {
-        scores[fragment_index(r, c)] = masked(scores[fragment_index(r, c)], word, 1u << column_offset(c) % 32);
-      }
-    }
+// For a thread's two rows.
+struct CustomMask {
+  static_assert(!CUSTOM_MASK || KEYS <= 128, "a quad holds one row's bits for a tile");
+  int start;  // the request's first byte
+  MaskWord words[2];
+
+  DEVICE void fetch(const AttentionParams& p, const Request& request, const QueryRow (&row)[2], int first_key) {
+    words[0] = words[1] = {};
+    if (start < 0) return;
+    UNROLL for (int r = 0; r < 2; ++r) words[r] = load_mask_word(p.mask_bits + start, request, row[r].token, first_key);
   }
-}
+
+  DEVICE bool hides_any() const { return __any_sync(ALL_LANES, (words[0].joined() & words[1].joined()) != ~0u); }
+
+  // A bit for each of the thread's first COUNT values in row r, up to 32.
+  template <int COUNT> DEVICE u32 shown(int r) const {
+    u32 bits = 0;
+    UNROLL for (int w = 0; w < ceil_div(COUNT, 8); ++w) {
+      const u32 pairs = __shfl_sync(ALL_LANES, words[r].joined(), w, 4) >> 2 * quad_lane() & 0x03030303;
+      bits = permute_bytes(bits, pairs * 0x01041040, 0x3210 | 7 << 4 * w);  // the product's top byte has all four
+    }
+    return bits;
+  }
+};

@@ -2,7 +2,7 @@
 // blocks start at different times. Later ones go by ticket, to whoever is free first.
 #pragma once
 #include "attention/item.cuh"
-#include "common/rows.cuh"
+#include "keys/counter.cuh"
 
 // The list is run through once for each section of KV heads.
 struct Deck {
@@ -11,8 +11,7 @@ struct Deck {
 };
 
 // The part of shared memory that holds the last SLOTS items drawn.
-template <int SLOTS>
-struct Mailbox {
+template <int SLOTS> struct Mailbox {
   WorkItem items[SLOTS];
   Deck deck;
 
@@ -28,13 +27,13 @@ DEVICE u32 take_ticket(const AttentionParams& p, const Deck deck) {
 // Takes from an item the rows that q lacks, and its keys if they reach past an unpaged cache.
 DEVICE void fit_to_tensors(const AttentionParams& p, WorkItem& item) {
   item.rows = rows_held(item, p.sizes.tokens);
-  Request& request = item.request;
-  const bool starts_inside = request.kv_start >= 0 && static_cast<u32>(request.kv_outer) < p.k.pages;
-  if (PAGE_SIZE > 0 || request.kv_len == 0 || (starts_inside && request.kv_len <= p.sizes.kv_rows - request.kv_start))
-    return;
-  request.kv_len = OVERRUN;
-  item.live = {};
-  item.steps = {0, 1};
+  if constexpr (PAGE_SIZE == 0) {
+    Request& request = item.request;
+    const bool starts_inside = request.kv_start >= 0 && static_cast<u32>(request.kv_outer) < p.k.pages;
+    if (request.kv_len == 0 || (starts_inside && request.kv_len <= p.sizes.kv_rows - request.kv_start)) return;
+    request.kv_len = OVERRUN;
+    blind(item);
+  }
 }
 
 // Copies the ticket's item to shared memory.
@@ -42,29 +41,33 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
   const int lane = threadIdx.x % 32;
   const u32 number = deck.dealt + __shfl_sync(ALL_LANES, ticket, 0);
   const u32 heads = DECODE ? KV_HEADS : deck.section_heads;
-  const u32 turn = number / heads, section = DECODE ? 0 : turn / max(deck.items, 1u);
+  const u32 place = number / heads;
+  const u32 section = DECODE ? 0 : place / max(deck.items, 1u);
 
   // The list has room for an entry past its end for every block, so this load need not wait for `deck.items`.
-  const int* from = reinterpret_cast<const int*>(p.items + (turn - section * max(deck.items, 1u)));
+  const int* from = reinterpret_cast<const int*>(p.items + (place - section * max(deck.items, 1u)));
   if (lane < static_cast<int>(sizeof(WorkItem) / 4)) reinterpret_cast<int*>(&item)[lane] = load_early(from + lane);
   __syncwarp();
   if (lane == 0) {
-    item.kv_head = section * heads + (number - turn * heads);
+    item.kv_head = section * heads + (number - place * heads);
     fit_to_tensors(p, item);
     if (number >= deck.items * KV_HEADS) item.rows = NO_MORE_WORK;
   }
 }
 
-// This need not wait for the previous kernel. A block that works beside it never will, so it acquires instead.
-template <int SLOTS>
-DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
-  const u32 items = DECODE && p.beside ? load_acquiring(&p.list->items) : load_early(&p.list->items);
-  Deck deck{items, KV_HEADS, p.beside ? 0 : gridDim.x};
-  if constexpr (!DECODE) {
+// This need not wait for the previous kernel.
+template <int SLOTS> DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
+  Deck deck;
+  if constexpr (DECODE) {
+    // A block that works beside the previous kernel never will wait for it, so it acquires instead.
+    const u32 items = p.beside ? load_acquiring(&p.list->items) : load_early(&p.list->items);
+    deck = {items, KV_HEADS, p.beside ? 0 : gridDim.x};
+    draw_item(p, deck, p.beside ? take_ticket(p, deck) : blockIdx.x - deck.dealt, mailbox[0]);
+  } else {
+    deck.items = load_early(&p.list->items);
     deck.section_heads = load_early(&p.list->section_heads);
     deck.dealt = load_early(&p.list->workers);
+    draw_item(p, deck, blockIdx.x < deck.dealt ? blockIdx.x - deck.dealt : deck.items * KV_HEADS, mailbox[0]);
   }
-  const u32 own = DECODE || blockIdx.x < deck.dealt ? blockIdx.x - deck.dealt : deck.items * KV_HEADS;
-  draw_item(p, deck, DECODE && p.beside ? take_ticket(p, deck) : own, mailbox[0]);
   if (threadIdx.x % 32 == 0) mailbox.deck = deck;
 }

@@ -1,28 +1,22 @@
-// The end of an item: add the sink, normalise, and write the result or, if the keys were split, a partial one.
+// The end of an item: normalise and write the result, or write that of a split.
 #pragma once
-#include "attention/custom_mask.cuh"  // if CUSTOM_MASK
+#include "attention/custom_mask.cuh"
 #include "attention/item.cuh"
 #include "attention/softmax.cuh"
+#include FORMAT
 
 struct RowTotal {
   float shift, sum;
   float factor;  // brings the accumulator to that shift, and to real values
 };
 
-// Whether the request's keys or mask bits reach past their tensors.
-template <class Params>
-DEVICE bool overruns(const Params& p, const Request& request) {
-  if constexpr (CUSTOM_MASK) {
-    if (first_mask_byte(p, request) < 0) return true;
-  }
-  return request.kv_len == OVERRUN;
-}
-
-// The sink joins the first split only, so it counts once. A row that cannot be right gets a sum of NaN.
+// A row that cannot be right gets a sum of NaN.
 DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int head, float shift, float own_sum) {
   float sum = quad_sum(own_sum);
-  if (overruns(p, item.request) || Softmax::is_too_coarse(shift)) sum = NOT_A_NUMBER;
+  if (item.request.kv_len == OVERRUN || Softmax::is_too_coarse(shift)) sum = NOT_A_NUMBER;
+  if (CUSTOM_MASK && first_mask_byte(p, item.request) < 0) sum = NOT_A_NUMBER;
   float factor = 1.0f;
+  // The sink joins the first split only, so it counts once.
   if (SINKS && item.split == 0) {
     const float sink = load(p.sinks + head) * LOG2_E;
     const float top = fmaxf(shift, sink);
@@ -30,7 +24,7 @@ DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int he
     sum = sum * factor + fast_exp2(sink - top);
     shift = top;
   }
-  if constexpr (CacheType::BITS < 16) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item.kv_head);
+  if constexpr (Format::SCALED) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item.kv_head);
   return {shift, sum, factor};
 }
 
@@ -48,8 +42,7 @@ DEVICE void transpose_in_quad(u32 (&words)[4]) {
 }
 
 // Each thread stores 16 bytes at a time. `columns` of the accumulator's are real.
-template <int R, int N>
-DEVICE void store_final(OutType* to, const float (&out)[N], float factor, int columns) {
+template <int R, int N> DEVICE void store_final(OutType* to, const float (&out)[N], float factor, int columns) {
   UNROLL for (int block = 0; block < ceil_div(N, 16); ++block) {
     Vector<u32, 4> words{};
     UNROLL for (int i = 0; i < 4; ++i) {
@@ -62,8 +55,7 @@ DEVICE void store_final(OutType* to, const float (&out)[N], float factor, int co
   }
 }
 
-template <int R, int N>
-DEVICE void store_partial(float* to, const float (&out)[N], float factor, int columns) {
+template <int R, int N> DEVICE void store_partial(float* to, const float (&out)[N], float factor, int columns) {
   UNROLL for (int c = 0; c < N / 2; c += 2) {
     const Vector<float, 2> pair{{out[fragment_index(R, c)] * factor, out[fragment_index(R, c + 1)] * factor}};
     if (column_offset(c) < columns)
@@ -88,12 +80,11 @@ DEVICE void write_row(const AttentionParams& p, const WorkItem& item, int warp_r
       store(reinterpret_cast<Vector<float, 2>*>(outputs.partials.totals) + at, {{total.shift, total.sum}});
     return;
   }
-  const int request = item.request.index;
-  const int token = item.request.q_start + query.token;
+  const int request = item.request.index, token = item.request.q_start + query.token;
   const float factor = total.sum == 0 ? 0.0f : total.factor * fast_reciprocal(total.sum);
   const float lse = (total.shift + fast_log2(total.sum)) * LN_2;
-  store_final<R>(address<OutType>(outputs.out, request, token, query.head) + first_column, out, factor, columns);
   if (writes_lse && outputs.lse.data) store(address<float>(outputs.lse, request, token, query.head), lse);
+  store_final<R>(address<OutType>(outputs.out, request, token, query.head) + first_column, out, factor, columns);
 }
 
 // Writes a warp's 16 rows from `warp_row`, and its columns from `first_column`.

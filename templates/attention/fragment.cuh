@@ -27,31 +27,22 @@ DEVICE float quad_sum(float x) {
   return x + __shfl_xor_sync(ALL_LANES, x, 2);
 }
 
-// 32 bits of a custom mask, which start within `low`. Joining them waits for their loads, so it is left until their
-// use.
-struct MaskWord {
-  u32 low, high, shift;
-
-  DEVICE u32 joined() const { return __funnelshift_r(low, high, shift); }
-};
-
 // A score in row r stands for the logit `score * scale + offset[r]`, in base 2.
 struct ToLog2 {
   float scale;
-  float offset[2];
+  float offset[2] = {-0.0f, -0.0f};
 };
 
 // The registers that a tile's weights take as the left operand of the value product.
 constexpr int WEIGHT_WORDS = KEYS / 2 * ValueType::BITS / 32;
 
-template <class T = ValueType, int WORDS>
-DEVICE void to_operand(u32 (&words)[WORDS], const float* weights) {
-  UNROLL for (int i = 0; i < WORDS; ++i) {
-    if constexpr (T::BITS == 16) {
-      words[i] = pack<T>(weights[2 * i], weights[2 * i + 1]);
-    } else {
+template <int WORDS> DEVICE void to_operand(u32 (&words)[WORDS], const float* weights) {
+  if constexpr (FP8_PRODUCTS) {
+    UNROLL for (int i = 0; i < WORDS; ++i) {
       const float* four = weights + fragment_index(i % 2, i / 2 * 4);
-      words[i] = pack_fp8<T>(four[0], four[1]) | u32{pack_fp8<T>(four[4], four[5])} << 16;
+      words[i] = pack_e4m3(four[0], four[1]) | u32{pack_e4m3(four[4], four[5])} << 16;
     }
+  } else {
+    UNROLL for (int i = 0; i < WORDS; ++i) words[i] = pack<ValueType>(weights[2 * i], weights[2 * i + 1]);
   }
 }

@@ -16,13 +16,11 @@ struct HookCall {
   bool counts;  // whether the hook's result is used
 };
 
-template <class T>
-struct HookArray {
+template <class T> struct HookArray {
   const HookData& data;
   bool counts;
 
-  template <class Index>
-  DEVICE auto operator[](Index index) const {
+  template <class Index> DEVICE auto operator[](Index index) const {
     const u64 wide = static_cast<i64>(index);
     expect_in_bounds(!counts || wide <= data.last);
     const u64 inside = SAME<Index, int>   ? min(static_cast<u32>(index), data.narrow_last)

@@ -1,6 +1,5 @@
-// What a work item's rows and steps stand for.
+// What a work item's rows stand for.
 #pragma once
-#include "attention/keys.cuh"
 #include "common/params.h"
 #include "common/request.cuh"
 
@@ -22,13 +21,4 @@ DEVICE QueryRow unchecked_query_row(const WorkItem& item, int row) {
 // Rows past the item's last repeat it, so that whatever they look up exists.
 DEVICE QueryRow query_row(const WorkItem& item, int row) {
   return unchecked_query_row(item, max(0, min(row, item.rows - 1)));
-}
-
-DEVICE int tile_of(const Steps& steps, int step) {
-  return SINK_TOKENS > 0 && step >= ceil_div(SINK_TOKENS, KEYS) ? step + steps.gap : step;
-}
-
-// Whether the built-in masks hide anything in the tile.
-DEVICE bool is_edge(const Steps& steps, int tile) {
-  return tile >= steps.plain_end || (HIDES_EARLY_KEYS && tile < steps.plain_begin);
 }

@@ -1,9 +1,10 @@
 // Gathering a tile of K or V with cp.async, from pages of any size.
 #pragma once
 #include "attention/item.cuh"
-#include "attention/keys.cuh"
 #include "attention/tile.cuh"
 #include "ptx/copy.cuh"
+#include FORMAT
+#include WALK
 
 constexpr int TEAM_KEYS = KEYS / TEAMS;
 constexpr int RUN_KEYS = gcd(PAGE_SIZE, TEAM_KEYS);  // adjacent keys that always share a page
@@ -16,29 +17,28 @@ struct TileSource {
   int head;
   int page, row;  // where this member's run starts
   u32 live;       // a bit for each key; dead ones are not read, and neither are their table entries
+
+  template <bool EARLY = false>
+  DEVICE static TileSource find(const WorkItem& item, const Step& step, const int* table) {
+    const int first = team() * TEAM_KEYS, run_start = team_member() % RUNS * RUN_KEYS;
+    const u32 live = step.live_bits(item, first, [](int count) { return ~(~0u << max(0, min(count, TEAM_KEYS))); });
+    const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
+    const int key = step.key(first + run_start);
+    const int page = run_lives ? page_of<EARLY>(table, item.request, key) : 0;
+    return {step.tile, item.kv_head, page, row_in_page(item.request, key), live};
+  }
 };
-
-template <bool EARLY = false>
-DEVICE TileSource locate(const WorkItem& item, const int* table, int tile) {
-  const int first_key = tile * KEYS + team() * TEAM_KEYS;
-  const u32 live = held_keys(item.live, [&](int bound) { return ~(~0u << max(0, min(bound - first_key, TEAM_KEYS))); });
-
-  const int run_start = team_member() % RUNS * RUN_KEYS;
-  const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
-  const int page = run_lives ? page_of<EARLY>(table, item.request, first_key + run_start) : 0;
-  return {tile, item.kv_head, page, row_in_page(item.request, first_key + run_start), live};
-}
 
 // Starts the copies of a team's keys: BYTES of each, then zeros up to PADDED. Dead keys become zeros, and so do all
 // of the warp's if one of their pages lies outside the cache.
 // `place(key in the team, byte)` is where a byte goes.
 template <int BYTES, int PADDED = BYTES, class Place>
 DEVICE void gather(const TileSource& source, const CacheView& cache, Place place) {
-  constexpr int PIECE = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;
-  constexpr int PIECES = PADDED / PIECE;
-  constexpr int AT_ONCE = gcd(PIECES <= 2 ? 8 / PIECES : PIECES <= 4 ? 2 : 1, RUN_KEYS);  // narrow rows share a copy
+  constexpr int WIDTH = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;  // of one copy
+  constexpr int COPIES = PADDED / WIDTH;
+  constexpr int AT_ONCE = gcd(COPIES <= 2 ? 8 / COPIES : COPIES <= 4 ? 2 : 1, RUN_KEYS);  // narrow rows share a copy
   constexpr int ROW_MEMBERS = 8 / AT_ONCE;
-  const int own_key = team_member() / ROW_MEMBERS, own_byte = team_member() % ROW_MEMBERS * PIECE;
+  const int own_key = team_member() / ROW_MEMBERS, own_byte = team_member() % ROW_MEMBERS * WIDTH;
   const u64 own_run = reinterpret_cast<u64>(address(cache, source.page, source.row, source.head));
   const u32 live_keys = __all_sync(ALL_LANES, static_cast<u32>(source.page) < cache.pages) ? source.live >> own_key : 0;
 
@@ -46,12 +46,14 @@ DEVICE void gather(const TileSource& source, const CacheView& cache, Place place
     const char* from = reinterpret_cast<const char*>(RUNS == 1 ? own_run : __shfl_sync(ALL_LANES, own_run, run, 8));
     from += own_key * cache.row + own_byte;
     UNROLL for (int key = run * RUN_KEYS; key < (run + 1) * RUN_KEYS; key += AT_ONCE, from += AT_ONCE * cache.row) {
-      UNROLL for (int first = 0; first < PADDED; first += ROW_MEMBERS * PIECE) {
+      UNROLL for (int first = 0; first < PADDED; first += ROW_MEMBERS * WIDTH) {
         const int byte = first + own_byte;
         const bool live = (live_keys >> key & 1) && byte < BYTES;
         if (byte >= PADDED) continue;
-        if constexpr (PIECE > 1) {
-          copy_async<PIECE>(place(key + own_key, byte), from + first, live);
+        if constexpr (WIDTH == 16) {
+          copy_async(place(key + own_key, byte), from + first, live);
+        } else if constexpr (WIDTH > 1) {
+          copy_async_narrow<WIDTH>(place(key + own_key, byte), from + first, live);
         } else {
           store_shared<char>(place(key + own_key, byte), live ? load(from + first) : 0);
         }
@@ -75,8 +77,8 @@ DEVICE void gather_tile(const TileSource& source, const CacheView& cache, KeyTil
 // Gathers K or V, stored as the products take it, straight into its operand tile.
 DEVICE void gather_operand(const AttentionParams& p, const TileSource& source, bool is_keys, KeyTile tile) {
   if (is_keys) {
-    gather_tile<QK_ROW_BYTES, 32 * QK_SLICES>(source, p.k, tile);
+    gather_tile<Format::code_bytes(HEAD_DIM), 32 * QK_SLICES>(source, p.k, tile);
   } else {
-    gather_tile<V_DIM * ValueType::BITS / 8>(source, p.v, tile);
+    gather_tile<Format::code_bytes(V_DIM)>(source, p.v, tile);
   }
 }

@@ -17,8 +17,7 @@ DEVICE void store_rounded(u32 to, const float* values) {
   }
 }
 
-template <int TILE_ROWS, class PositionOfRow>
-DEVICE void rotate_rows(Tile<TILE_ROWS> tile, PositionOfRow position_of) {
+template <int TILE_ROWS, class PositionOfRow> DEVICE void rotate_rows(Tile<TILE_ROWS> tile, PositionOfRow position_of) {
   constexpr int TEAM_ROWS = TILE_ROWS / TEAMS;
   __syncwarp();
   ROLLED for (int pair = team_member() * ROPE_WIDTH; pair < ROPE_PAIRS; pair += 8 * ROPE_WIDTH) {

@@ -3,6 +3,7 @@
 #include "cache/params.h"
 #include "cache/warp.cuh"
 #include "common/request.cuh"
+#include "formats/row.cuh"
 
 DEVICE int index_at(const IndexArray& array, int i) { return load(array.data + i * array.stride); }
 
@@ -17,9 +18,8 @@ struct Owner {
 // The live request whose range of `offsets` holds `row`. The lanes of a group each probe one request, so a round of
 // loads narrows the search LANES-fold, and the last round fetches the candidates' lengths along with their offsets.
 // Only the use of a loaded value depends on the live count, so that no load waits for it.
-template <int LANES>
-DEVICE Owner find_owner(const BatchParams& batch, const IndexArray& offsets, int row) {
-  const int live = live_requests(batch);
+template <int LANES> DEVICE Owner find_owner(const BatchParams& batch, const IndexArray& offsets, int row) {
+  const int live = count_live(batch);
   const int last = batch.requests - 1;
   int first = 0;
   ROLLED for (u32 count = batch.requests; count > LANES;) {
@@ -46,6 +46,10 @@ struct Place {
 
   DEVICE bool is_in(const CacheParams& cache) const {
     return static_cast<u32>(page) < cache.values.pages && static_cast<u32>(row) < static_cast<u32>(cache.rows);
+  }
+
+  DEVICE CacheRow row_of(const CacheParams& cache, int head) const {
+    return {address(cache.values, page, row, head), address(cache.block_scales, page, row, head)};
   }
 };
 

@@ -1,21 +1,20 @@
 // Lays out per-head K and V for MLA prefill. A warp copies WARP_HEADS heads of one token.
 #include "cache/lookup.cuh"
 #include "ptx/launch.cuh"
+#include FORMAT
 
 using Bytes16 = Vector<u32, 4>;
 
 // The warp's heads of CHANNELS channels, dealt to the lanes 16 bytes at a time.
-template <int CHANNELS>
-struct HeadBytes {
-  static constexpr int ROW_BYTES = CHANNELS * CacheType::BITS / 8;
+template <int CHANNELS> struct HeadBytes {
+  static constexpr int ROW_BYTES = Format::code_bytes(CHANNELS);
   static constexpr int STEPS = ceil_div(WARP_HEADS * ROW_BYTES, 32 * 16);
 
   int first_head;
   Bytes16 held[STEPS];
 
   // Calls `visit(bytes, head, offset in the head)` for each of this lane's shares.
-  template <class Visit>
-  DEVICE void each(Visit visit) {
+  template <class Visit> DEVICE void each(Visit visit) {
     constexpr bool FULL = HEADS % WARP_HEADS == 0 && STEPS * 32 * 16 == WARP_HEADS * ROW_BYTES;
     UNROLL for (int i = 0; i < STEPS; ++i) {
       const u32 at = (i * 32 + lane_in_group<32>()) * 16;

@@ -1,22 +1,11 @@
 // Copies cached latents to contiguous rows, and dequantises them. ROW_LANES lanes share a row.
 #include "cache/lookup.cuh"
-#include "cache/pieces.cuh"
+#include "formats/pieces.cuh"
 #include "ptx/launch.cuh"
+#include FORMAT
 
 constexpr int ROW_PIECES = HEAD_DIM / PIECE;
 constexpr int LANE_PIECES = ceil_div(ROW_PIECES, ROW_LANES);
-
-template <class T>
-DEVICE Piece<InputType> dequantise(const Piece<T>& stored, u8 block_scale, float scale) {
-  if constexpr (SAME<T, InputType>) {
-    return stored;
-  } else {
-    const float block = SAME<T, NVFP4> ? decode<E4M3>(block_scale) : 1;
-    float x[PIECE];
-    UNROLL for (int j = 0; j < PIECE; ++j) x[j] = element<T>(stored, j) * block;
-    return narrow<InputType>(x, scale);
-  }
-}
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) mla_gather(const __grid_constant__ GatherParams p) {
   const int row = warp_in_grid() * (32 / ROW_LANES) + group_in_warp<ROW_LANES>();
@@ -24,29 +13,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) mla_gather(const __grid
   wait_for_previous_kernel();
   let_next_kernel_start();
 
-  const float scale = CacheType::BITS < 16 ? scale_of(p.scale, 0) : 1;
+  const float scale = Format::SCALED ? scale_of(p.scale, 0) : 1;
   const Owner owner = find_owner<ROW_LANES>(p.batch, p.offsets, row);
   if (!owner.found || row >= p.rows) return;
   const int start = p.starts.data ? index_at(p.starts, owner.request.index) : 0;
   const Place place = place_of_key(p.batch, p.cache, owner.request, start + row - owner.request.q_start);
 
   // A row past the request's last token becomes 0.
-  Piece<CacheType> stored[LANE_PIECES]{};
-  u8 block_scales[LANE_PIECES]{};
+  Format::Stored stored[LANE_PIECES]{};
   if (place.is_in(p.cache)) {
     UNROLL for (int i = 0; i < LANE_PIECES; ++i) {
       const int piece = i * ROW_LANES + lane;
-      if (piece >= ROW_PIECES) continue;
-      stored[i] = load(address<Piece<CacheType>>(p.cache.values, place.page, place.row, 0) + piece);
-      if constexpr (SAME<CacheType, NVFP4>) {
-        block_scales[i] = load(address<u8>(p.cache.block_scales, place.page, place.row, 0) + piece / 2);
-      }
+      if (piece < ROW_PIECES) stored[i] = Format::read(place.row_of(p.cache, 0), piece);
     }
   }
   UNROLL for (int i = 0; i < LANE_PIECES; ++i) {
     const int piece = i * ROW_LANES + lane;
     if (piece >= ROW_PIECES) continue;
-    store(address<Piece<InputType>>(p.out, 0, row, 0) + piece,
-          dequantise<CacheType>(stored[i], block_scales[i], scale));
+    store(address<Piece<InputType>>(p.out, 0, row, 0) + piece, Format::restore<InputType>(stored[i], scale));
   }
 }

@@ -1,4 +1,4 @@
-// The parameters of the cache operations. The host and the kernels compile this same file.
+// The parameters of the cache operations.
 // An int64 index is read by its low half, so both widths are ints at some stride.
 #pragma once
 #include "common/batch.h"

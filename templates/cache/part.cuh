@@ -1,26 +1,24 @@
 // How a warp holds up to WARP_HEADS heads of one token. A group of lanes shares a head, each lane taking a run of
 // adjacent channels, and it takes the same run of the group's head in every pass.
 #pragma once
-#include "cache/pieces.cuh"
 #include "cache/token.cuh"
+#include "formats/pieces.cuh"
+#include FORMAT
 
 enum class Role { query, key, value };
-
-constexpr int NVFP4_BLOCK = 16;  // channels that share a block scale
 
 DEVICE constexpr int power_of_two_from(int n) { return n <= 1 ? 1 : 2 * power_of_two_from(ceil_div(n, 2)); }
 
 // HEAD_COUNT heads of CHANNELS channels, which start at channel FIRST of the spec's head.
-template <Role ROLE, int HEAD_COUNT, int CHANNELS, int FIRST = 0>
-struct Part {
+template <Role ROLE, int HEAD_COUNT, int CHANNELS, int FIRST = 0> struct Part {
   static constexpr bool QUERY = ROLE == Role::query;
-  static constexpr bool NORMED = QK_NORM && ROLE != Role::value;
-  static constexpr bool ROTATED = ROTATE && ROLE != Role::value && FIRST + CHANNELS == HEAD_DIM;
+  static constexpr bool VALUE = ROLE == Role::value;
+  static constexpr bool TAKES_ROPE = !VALUE && FIRST + CHANNELS == HEAD_DIM;
   static constexpr int COUNT = HEAD_COUNT;
   static constexpr int DIM = CHANNELS;
   static constexpr int FIRST_CHANNEL = FIRST;
 
-  static constexpr int RUN = round_up(ceil_div(DIM, 32), !QUERY && SAME<CacheType, NVFP4> ? NVFP4_BLOCK : PIECE);
+  static constexpr int RUN = round_up(ceil_div(DIM, 32), QUERY ? PIECE : Format::BLOCK);
   static constexpr int PIECES = RUN / PIECE;
   static constexpr int LANES = power_of_two_from(ceil_div(DIM, RUN));
   static constexpr int PASSES = ceil_div(COUNT < WARP_HEADS ? COUNT : WARP_HEADS, 32 / LANES);
@@ -28,8 +26,8 @@ struct Part {
 
   int first_head;
 
-  static DEVICE int channel(int piece = 0) { return lane_in_group<LANES>() * RUN + piece * PIECE; }
-  static DEVICE bool has_piece(int piece) { return LANES * RUN == DIM || channel(piece) < DIM; }
+  DEVICE static int channel(int piece = 0) { return lane_in_group<LANES>() * RUN + piece * PIECE; }
+  DEVICE static bool has_piece(int piece) { return LANES * RUN == DIM || channel(piece) < DIM; }
 
   DEVICE int head(int pass) const { return first_head + pass * (32 / LANES) + group_in_warp<LANES>(); }
   DEVICE bool has_head(int pass) const {
@@ -39,8 +37,7 @@ struct Part {
 };
 
 // A lane's run of one head, as it is stored. What the lane does not have is 0.
-template <class P>
-struct StoredRun {
+template <class P> struct StoredRun {
   Piece<InputType> pieces[P::PIECES];
 
   DEVICE void read(const char* head, bool wanted) {
@@ -52,11 +49,4 @@ struct StoredRun {
   }
 
   DEVICE float operator[](int j) const { return element<InputType>(pieces[j / PIECE], j % PIECE); }
-};
-
-// Applies RoPE to a lane's run. cache/rotor.cuh has the case that does something.
-template <class P, bool = P::ROTATED>
-struct Rotor {
-  DEVICE Rotor(const NewTokens&, const Token&) {}
-  DEVICE void apply(float*) const {}
 };

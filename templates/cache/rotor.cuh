@@ -17,58 +17,61 @@ DEVICE Rotation rotation_of(const NewTokens& tokens, const Token& token, int pai
   }
 }
 
-template <class P>
-struct Rotor<P, true> {
+template <class P> class Rotor {
+ public:
+  DEVICE Rotor(const NewTokens& tokens, const Token& token) {
+    if constexpr (ROTATE && P::TAKES_ROPE) {
+      UNROLL for (int j = 0; j < RUN; ++j) {
+        rotations[j] = rotation_of(tokens, token, is_rotated(j) ? pair_of(j) : 0);
+        if (leads_pair(j)) rotations[j].sine = -rotations[j].sine;
+      }
+    }
+  }
+
+  DEVICE void rotate(float* x) const {
+    float turned[RUN];
+    UNROLL for (int j = 0; j < RUN; ++j) turned[j] = fmaf(x[j], rotations[j].cosine, partner(x, j) * rotations[j].sine);
+    UNROLL for (int j = 0; j < RUN; ++j) x[j] = is_rotated(j) ? turned[j] : x[j];
+  }
+
+ private:
   static constexpr int RUN = P::RUN;
   static constexpr int OFFSET = ROPE_OFFSET - P::FIRST_CHANNEL;
   static constexpr int APART = ROPE_INTERLEAVED ? 1 : ROPE_PAIRS;  // from a pair's first channel to its second
   // Whether all channels of a run are on the same side of each boundary, which saves testing each.
   static constexpr bool ALIGNED = OFFSET % RUN == 0 && (ROPE_INTERLEAVED ? 2 * ROPE_PAIRS : ROPE_PAIRS) % RUN == 0;
 
-  Rotation rotations[RUN];  // The sine is negated for the first channel of a pair.
-
   // Channel `j` of the run, counted from the first rotated one.
-  static DEVICE int index(int j) { return P::channel() + j - OFFSET; }
-  static DEVICE bool rotated(int j) {
-    return 2 * ROPE_PAIRS == P::LANES * RUN || static_cast<u32>(index(ALIGNED ? 0 : j)) < 2 * ROPE_PAIRS;
+  DEVICE static int from_first(int j) { return P::channel() + j - OFFSET; }
+  DEVICE static bool is_rotated(int j) {
+    return 2 * ROPE_PAIRS == P::LANES * RUN || static_cast<u32>(from_first(ALIGNED ? 0 : j)) < 2 * ROPE_PAIRS;
   }
-  static DEVICE bool first_of_pair(int j) {
-    return ROPE_INTERLEAVED ? (j + OFFSET) % 2 == 0 : index(ALIGNED ? 0 : j) < ROPE_PAIRS;
+  DEVICE static bool leads_pair(int j) {
+    return ROPE_INTERLEAVED ? (j + OFFSET) % 2 == 0 : from_first(ALIGNED ? 0 : j) < ROPE_PAIRS;
   }
-  static DEVICE int pair(int j) {
+  DEVICE static int pair_of(int j) {
     if (ROPE_INTERLEAVED) return P::channel() / 2 + ((j - OFFSET) >> 1);
-    return index(j) - (first_of_pair(j) ? 0 : ROPE_PAIRS);
+    return from_first(j) - (leads_pair(j) ? 0 : ROPE_PAIRS);
   }
 
   // The value of the channel that is `distance` after channel `j`, from whichever lane holds it.
-  static DEVICE float neighbour(const float* x, int j, int distance) {
+  DEVICE static float neighbour(const float* x, int j, int distance) {
     const int within = ((j + distance) % RUN + RUN) % RUN;
     const int lanes = (j + distance - within) / RUN;
     return lanes == 0 ? x[within] : __shfl_sync(ALL_LANES, x[within], (threadIdx.x + lanes) % 32);
   }
 
-  static DEVICE float partner(const float* x, int j) {
+  DEVICE static float partner(const float* x, int j) {
     if constexpr (ROPE_INTERLEAVED) {
-      return neighbour(x, j, first_of_pair(j) ? 1 : -1);
+      return neighbour(x, j, leads_pair(j) ? 1 : -1);
     } else if constexpr (APART % RUN == 0) {
-      return __shfl_sync(ALL_LANES, x[j], (threadIdx.x + (first_of_pair(j) ? APART : -APART) / RUN) % 32);
+      return __shfl_sync(ALL_LANES, x[j], (threadIdx.x + (leads_pair(j) ? APART : -APART) / RUN) % 32);
     } else {
       const float after = neighbour(x, j, APART);
       const float before = neighbour(x, j, -APART);
-      return first_of_pair(j) ? after : before;
+      return leads_pair(j) ? after : before;
     }
   }
 
-  DEVICE Rotor(const NewTokens& tokens, const Token& token) {
-    UNROLL for (int j = 0; j < RUN; ++j) {
-      rotations[j] = rotation_of(tokens, token, rotated(j) ? pair(j) : 0);
-      if (first_of_pair(j)) rotations[j].sine = -rotations[j].sine;
-    }
-  }
-
-  DEVICE void apply(float* x) const {
-    float turned[RUN];
-    UNROLL for (int j = 0; j < RUN; ++j) turned[j] = fmaf(x[j], rotations[j].cosine, partner(x, j) * rotations[j].sine);
-    UNROLL for (int j = 0; j < RUN; ++j) x[j] = rotated(j) ? turned[j] : x[j];
-  }
+  Rotation rotations[RUN];  // The sine is negated for the first channel of a pair.
 };

@@ -33,7 +33,7 @@ DEVICE Token read_token(const NewTokens& tokens, InputRow at) {
   if (batch.q_lens) {
     token.request = read_keys(batch, at.outer);
     token.request.q_len = load(batch.q_lens + at.outer);
-    token.live = (at.outer < live_requests(batch)) & (at.row < token.request.q_len);
+    token.live = (at.outer < count_live(batch)) & (at.row < token.request.q_len);
   } else if (tokens.offsets.data) {
     const Owner owner = find_owner<32>(batch, tokens.offsets, at.row);
     token.request = owner.request;

@@ -1,11 +1,9 @@
-// Addressing a tensor's rows.
+// Addressing a tensor's rows. Every product is 64 bits wide.
 #pragma once
 #include "common/batch.h"
 #include "ptx/memory.cuh"
 
-// Every product is 64 bits wide.
-template <class T = char>
-DEVICE T* address(const View& view, int outer, int row, int head) {
+template <class T = char> DEVICE T* address(const View& view, int outer, int row, int head) {
   return reinterpret_cast<T*>(view.data + outer * view.outer + row * view.row + head * view.head);
 }
 

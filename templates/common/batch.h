@@ -1,4 +1,4 @@
-// Parameters that describe tensors and a batch. The host and the kernels compile this same file.
+// Parameters that describe tensors and a batch.
 #pragma once
 
 // Rows of channels. Strides are in bytes, and 0 for a dimension that the tensor lacks.

@@ -1,4 +1,4 @@
-// The argument and the result of the `check` kernel. Host and kernel compile this same file.
+// The argument and the result of the `check` kernel.
 #pragma once
 #include "common/batch.h"
 

@@ -1,4 +1,4 @@
-// The arguments of the kernels of an attention plan. Host and kernels compile this same file.
+// The arguments of the kernels of an attention plan.
 #pragma once
 #include "common/tensor_map.h"
 #include "common/work.h"
@@ -6,13 +6,13 @@
 struct ScheduleParams {
   BatchParams batch;
   WorkHeader* header;
-  WorkItem* tiles;               // [max_tiles], scratch
-  TileCost* costs;               // [max_tiles], scratch
-  WorkItem* items[LISTS];        // [max_tiles + max_pieces + blocks]
-  WorkItem* split_tiles[LISTS];  // [max_pieces]
+  WorkItem* wholes;              // [max_wholes]: the items before any is split
+  ItemCost* costs;               // [max_wholes], scratch
+  WorkItem* items[LISTS];        // [max_wholes + max_splits + blocks]
+  WorkItem* split_items[LISTS];  // [max_splits]
   int most_tokens;               // that q can have, for each request if it is padded
-  int max_tiles;
-  int max_pieces;
+  int max_wholes;
+  int max_splits;
   int partial_rows;
   int blocks[LISTS];  // 0 for a kernel that is not launched
   int side_by_side;   // whether the two kernels share the GPU
@@ -60,7 +60,7 @@ struct CombineParams {
   BatchParams batch;
   Outputs outputs;
   WorkHeader* header;
-  const WorkItem* split_tiles[LISTS];
+  const WorkItem* split_items[LISTS];
   int tokens;  // rows of `out`, for each request if it is padded
   int zero_padding;
 };

@@ -1,11 +1,12 @@
-// Reading a batch. Its index arrays may hold anything, so a length is trusted only as far as a size bears it out.
+// Reading a batch, whose index arrays may hold anything.
 #pragma once
 #include "common/address.cuh"
+#include "common/work.h"
 
 // Wraps around, where signed arithmetic would let the compiler drop the checks that follow.
 DEVICE int length_between(u32 from, u32 to) { return static_cast<int>(to - from); }
 
-DEVICE int live_requests(const BatchParams& batch) {
+DEVICE int count_live(const BatchParams& batch) {
   return batch.live_requests ? max(0, min(load(batch.live_requests), batch.requests)) : batch.requests;
 }
 
@@ -55,14 +56,21 @@ DEVICE bool has_entry(const BatchParams& batch, const Request& request, u32 key)
   return PAGE_SIZE == 0 || (first >= 0 && first + key / max(PAGE_SIZE, 1) < static_cast<u32>(batch.table_entries));
 }
 
+DEVICE bool has_own_v_table(const BatchParams& batch) { return PAGE_SIZE > 0 && batch.v_table != batch.k_table; }
+
 // A key is in row `row_in_page` of page `page_of`. Contiguous KV is one long page, and a linear cache one for each row.
-template <bool EARLY = false>
-DEVICE int page_of(const int* table, const Request& request, int key) {
+template <bool EARLY = false> DEVICE int page_of(const int* table, const Request& request, int key) {
   if (PAGE_SIZE == 0) return request.kv_outer;
-  const int* entry = table + request.kv_start + static_cast<u32>(key) / max(PAGE_SIZE, 1);
+  const int* entry = table + request.kv_start + static_cast<u32>(key) / PAGE_SIZE;
   return EARLY ? load_early(entry) : load(entry);
 }
 
 DEVICE int row_in_page(const Request& request, int key) {
-  return PAGE_SIZE ? static_cast<u32>(key) % max(PAGE_SIZE, 1) : request.kv_start + key;
+  if (PAGE_SIZE == 0) return request.kv_start + key;
+  return static_cast<u32>(key) % PAGE_SIZE;
+}
+
+// How many of an item's rows lie within the first `tokens` of q and out. The others are neither read nor written.
+DEVICE int rows_held(const WorkItem& item, int tokens) {
+  return max(0, min(item.rows, max(tokens - item.request.q_start, 0) * GROUP - item.first_row));
 }

@@ -1,4 +1,4 @@
-// Scalar types and small helpers. Narrow floats are plain bit patterns, so no CUDA header is needed.
+// Scalar types and small helpers. Narrow floats are plain bit patterns.
 #pragma once
 #pragma nv_diag_suppress 177  // no kernel uses every constant of the files that it shares with others
 
@@ -24,16 +24,11 @@ struct Int8  { u8 bits;  static constexpr int BITS = 8; };
 struct NVFP4 { u8 pair;  static constexpr int BITS = 4; };
 // clang-format on
 
-template <class A, class B>
-constexpr bool SAME = false;
-template <class A>
-constexpr bool SAME<A, A> = true;
+template <class A, class B> constexpr bool SAME = false;
+template <class A> constexpr bool SAME<A, A> = true;
 
 // N values that move as one aligned access.
-template <class T, int N>
-struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
-  T at[N];
-};
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector { T at[N]; };
 
 constexpr u32 ALL_LANES = 0xffffffff;
 constexpr float LOG2_E = 1.4426950408889634f;

@@ -1,4 +1,4 @@
-// The workspace: what `schedule` writes and the attention kernels read. Host and kernels compile this same file.
+// The workspace: what `schedule` writes and the attention kernels read.
 #pragma once
 #include "common/batch.h"
 
@@ -7,7 +7,7 @@ struct KeySpan {
   int floor, begin, end;
 };
 
-// The key tiles of an item, one for each step.
+// The steps of an item, numbered from `begin` to `end - 1`. The Walk says which keys each has, and uses the rest.
 struct Steps {
   int begin, end;
   int gap;                     // the tiles skipped between the sink tokens and the window
@@ -37,7 +37,7 @@ struct WorkList {
   int items;
   int section_heads;  // the list is run through once for each group of this many KV heads
   int workers;        // the blocks that take part
-  int split_tiles;    // entries in the list of what to combine
+  int split_items;    // entries in the list of what to combine
   int split_rows;     // the most rows of any such entry
 };
 
@@ -48,8 +48,8 @@ struct alignas(16) WorkHeader {
   unsigned next_ticket[LISTS];  // 0 between runs
 };
 
-// What the scheduler notes of a tile of query rows before it splits and sorts them.
-struct alignas(16) TileCost {
+// What the scheduler notes of an item before it splits and sorts them.
+struct alignas(16) ItemCost {
   int list, steps, rows;
   int steps_before;  // the keys of all earlier prefill requests, in tiles
 };

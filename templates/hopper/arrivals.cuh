@@ -1,28 +1,21 @@
-// What the first consumer group does to take in a tile. The other groups follow it, and so need not wait themselves.
+// The first consumer group takes in each tile. The others follow, and need not wait.
 #pragma once
-#include "attention/keys.cuh"
+#include "hopper/dead_rows.cuh"
 #include "hopper/shared.cuh"
+#include LOADER
+#include WALK
 
 DEVICE void await_tile(const KeyRing& ring) {
   ring.wait_until_full();
-  if constexpr (!TMA_LOADER && !FP8_PRODUCTS) fence_async_proxy();
+  if constexpr (!Loader::FENCES) fence_async_proxy();
 }
 
-// TMA copies whole boxes, so dead keys beside live ones may bring NaN, which a weight of 0 would not cancel.
-DEVICE void clear_dead_values(const WorkItem& item, int tile, const KeyRing& ring) {
-  const KeySpan live = item.live;
-  const int live_keys = max(0, min(live.end - tile * KEYS, KEYS));
-  const int first = HIDES_EARLY_KEYS && live.begin > tile * KEYS ? 0 : live_keys;
-  const int end = round_up(live_keys, BOX_KEYS);
-  if (!TMA_LOADER || first == end) return;
-
-  ring.wait_until_full();
-  ROLLED for (int key = first + team() % 16; key < end; key += 16) {
-    if (holds(live, tile * KEYS + key)) continue;
-    UNROLL for (int byte = 0; byte < 2 * V_DIM; byte += PANEL_WIDTH) {
-      store_shared(ring.tile().at(key, byte + 16 * team_member()), Vector<u32, 4>{});
-    }
+DEVICE void clear_dead_values(const WorkItem& item, const Step& step, const KeyRing& ring) {
+  if constexpr (Loader::LEAVES_DEAD_KEYS) {
+    const int first = step.first_dead(item), end = round_up(step.end_of_live(item), BOX_KEYS);  // later boxes are 0
+    if (first == end) return;
+    ring.wait_until_full();
+    clear_dead_rows<16>(ring.tile(), first, end, [&](int index) { return step.is_live(item, index); });
+    barrier_sync(VALUES_CLEARED, 128);
   }
-  fence_async_proxy();
-  barrier_sync(VALUES_CLEARED, 128);
 }

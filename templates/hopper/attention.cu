@@ -1,7 +1,6 @@
-// A persistent block: the first LOADERS threads produce tiles, and each further group of 128 consumes them.
-#include "hopper/consumer.cuh"  // if !WIDE
+// A persistent block: LOADERS threads produce tiles, and groups of 128 consume them.
 #include "hopper/producer.cuh"
-#include "hopper/wide_consumer.cuh"  // if WIDE
+#include CONSUMER
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     KERNEL_NAME(const __grid_constant__ AttentionParams p) {
@@ -23,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     produce(p, warp);
   } else {
     if constexpr (CONSUMER_REGISTERS > 0) grow_registers<CONSUMER_REGISTERS>();
-    prefetch_keys(p, shared().mailbox[0], threadIdx.x - LOADERS, THREADS - LOADERS);
+    if constexpr (PREFETCH_KEYS > 0) prefetch_keys(p, shared().mailbox[0], threadIdx.x - LOADERS, THREADS - LOADERS);
     Consumer(p, warp - LOADERS / 32).run();
   }
 }

@@ -4,31 +4,34 @@
 #include "attention/item.cuh"
 #include "attention/tile.cuh"
 #include "ptx/tma.cuh"
+#include FORMAT
+#include WALK
 
 constexpr int BOXES = KEYS / BOX_KEYS;
 constexpr int WARP_BOXES = ceil_div(BOXES, LOADERS / 32);
 
+template <int CHANNELS> constexpr int PANELS = ceil_div(Format::code_bytes(CHANNELS), PANEL_WIDTH);
+
 // Lane i knows where the warp's i-th box is.
 struct BoxSource {
   int head, page, row;
+
+  // A box with no live key gets a page outside the tensor, which reads as zeros.
+  template <bool EARLY = false> DEVICE static BoxSource find(const WorkItem& item, const Step& step, const int* table) {
+    const int box = threadIdx.x / 32 * WARP_BOXES + threadIdx.x % 32 % WARP_BOXES, key = step.key(box * BOX_KEYS);
+    const bool live =
+        (BOXES == WARP_BOXES * LOADERS / 32 || box < BOXES) && step.any_live(item, box * BOX_KEYS, BOX_KEYS);
+    return {item.kv_head, live ? page_of<EARLY>(table, item.request, key) : -1, row_in_page(item.request, key)};
+  }
 };
 
 DEVICE void prefetch_maps(const AttentionParams& p) {
   if (threadIdx.x == 0) tma_prefetch(p.k_map);
-  if (threadIdx.x == 0 && !SHARED_KV) tma_prefetch(p.v_map);
-}
-
-// A box with no live key gets a page outside the tensor, which reads as zeros.
-template <bool EARLY>
-DEVICE BoxSource locate_boxes(const WorkItem& item, const int* table, int tile) {
-  const int box = threadIdx.x / 32 * WARP_BOXES + threadIdx.x % 32 % WARP_BOXES;
-  const int key = tile * KEYS + box * BOX_KEYS;
-  const bool live = (BOXES == WARP_BOXES * LOADERS / 32 || box < BOXES) && holds_any(item.live, key, BOX_KEYS);
-  return {item.kv_head, live ? page_of<EARLY>(table, item.request, key) : -1, row_in_page(item.request, key)};
+  if (!SHARED_KV && threadIdx.x == 0) tma_prefetch(p.v_map);
 }
 
 // TMA takes its operands from uniform registers. The shuffles put them there, and so spare it a loop over the lanes.
-template <int PANELS>
+template <int CHANNELS>
 DEVICE void copy_boxes(const BoxSource& source, const TensorMap& map, KeyTile tile, u32 barrier) {
   const int first_box = warp_index() * WARP_BOXES;
   const int head = __shfl_sync(ALL_LANES, source.head, 0);
@@ -36,9 +39,9 @@ DEVICE void copy_boxes(const BoxSource& source, const TensorMap& map, KeyTile ti
     const int page = __shfl_sync(ALL_LANES, source.page, lane);
     const int row = BOX_KEYS == PAGE_SIZE ? 0 : __shfl_sync(ALL_LANES, source.row, lane);
     if ((BOXES % WARP_BOXES != 0 && first_box + lane >= BOXES) || !elected()) continue;
-    UNROLL for (int panel = 0; panel < PANELS; ++panel) {
+    UNROLL for (int panel = 0; panel < PANELS<CHANNELS>; ++panel) {
       tma_load(tile.at(0, panel * PANEL_WIDTH) + (first_box + lane) * BOX_KEYS * PANEL_WIDTH, map, barrier,
-               panel * PANEL_WIDTH * 8 / CacheType::BITS, row, head, page, READ_ONCE ? EVICT_FIRST : EVICT_NORMAL);
+               panel * PANEL_WIDTH / Format::code_bytes(1), row, head, page, READ_ONCE ? EVICT_FIRST : EVICT_NORMAL);
     }
   }
   __syncwarp();

@@ -10,28 +10,16 @@ struct Carry {
 
   bool holds_sum = false;
   float shift[2];  // that the total is relative to
-  Fall fall;       // that the next step's softmax is to make
 
   // Whether it has taken the accumulator's sum.
-  DEVICE bool take(float (&out)[COLUMNS / 2], const Softmax& softmax, int step, int steps_left) {
+  DEVICE bool take(float (&out)[COLUMNS / 2], Softmax& softmax, int step, int steps_left) {
     if (step % CARRY_STEPS != CARRY_STEPS - 1) return false;
     give_back(out, softmax);
     UNROLL for (int i = 0; i < VECTORS; ++i) total(i) = {{out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3]}};
     UNROLL for (int r = 0; r < 2; ++r) shift[r] = softmax.shift[r];
     holds_sum = true;
-    keep_tail(softmax, steps_left);
+    softmax.keep_tail(steps_left);
     return true;
-  }
-
-  // An FP8 weight below 2^-10 becomes 0, and a long tail of those can outweigh the keys that set the shift. So the
-  // shift is to fall until the row's sum is 1/32 for each key to come, which bounds the loss at 1/32.
-  DEVICE void keep_tail(const Softmax& softmax, int steps_left) {
-    const float least = afresh(steps_left) * (KEYS / 32.0f);
-    if (__builtin_expect(__all_sync(ALL_LANES, 4 * fminf(softmax.sum[0], softmax.sum[1]) >= least), true)) return;
-    UNROLL for (int r = 0; r < 2; ++r) {
-      const float sum = quad_sum(softmax.sum[r]);
-      if (__any_sync(ALL_LANES, sum > 0 && sum < least)) fall.request(least);
-    }
   }
 
   DEVICE void give_back(float (&out)[COLUMNS / 2], const Softmax& softmax) {

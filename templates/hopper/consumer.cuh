@@ -5,11 +5,11 @@
 #include "attention/score.cuh"
 #include "attention/stream_order.cuh"
 #include "hopper/arrivals.cuh"
-#include "hopper/carry.cuh"  // if FP8_PRODUCTS
+#include "hopper/carry.cuh"
 #include "hopper/handover.cuh"
-#include "hopper/no_carry.cuh"  // if !FP8_PRODUCTS
 #include "hopper/products.cuh"
 #include "ptx/matrix.cuh"
+#include WALK
 
 class Consumer {
  public:
@@ -24,8 +24,8 @@ class Consumer {
     pass_turn();
     begin_item();
     do {
-      first_tile();
-      ROLLED while (--step >= steps.begin) next_tile();
+      first_step();
+      ROLLED for (walk.advance(); !walk.done(); walk.advance()) next_step();
     } while (change_items());
   }
 
@@ -34,48 +34,47 @@ class Consumer {
   static constexpr int HALF = KEYS % 64 == 0 && !HOOKS ? KEYS / 2 : KEYS;  // hooks take too long to compile twice
 
   // An item starts with its last keys, and half of that tile is often hidden from all of a warp's rows.
-  DEVICE void first_tile() {
-    if (HALF < KEYS && scorer.end_of_keys() <= tile_of(steps, step) * KEYS + HALF) {
-      weigh_first<HALF>();
+  DEVICE void first_step() {
+    const Step step = walk.step();
+    if (HALF < KEYS && scorer.ends_before(step, HALF)) {
+      weigh_first<HALF>(step);
     } else {
-      weigh_first<KEYS>();
+      weigh_first<KEYS>(step);
     }
     out_is_empty = true;
-    ready_values();
+    ready_values(step);
   }
 
-  template <int SEEN>
-  DEVICE void weigh_first() {
+  template <int SEEN> DEVICE void weigh_first(const Step& step) {
     constexpr int WORDS = WEIGHT_WORDS * SEEN / KEYS;
     float seen[SEEN / 2];
     u32 words[WORDS];
     UNROLL for (int i = 0; i < SEEN / 2; ++i) seen[i] = scores[i];
-    apply_masks(seen);
+    scorer.apply(p, *item, seen, step);
     softmax.weigh(words, seen, scorer.to_log2(), true);
     UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) weights[i] = i < WORDS ? words[i % WORDS] : 0;
   }
 
-  DEVICE void next_tile() {
-    prepare_masks();
+  DEVICE void next_step() {
+    if constexpr (Scorer::LOADS) scorer.prepare(p, *item, walk.step());
     take_turn<true>();
     multiply_keys();
     multiply_values();
     if constexpr (!HOLDS_TURN) pass_turn();
     await_scores<1>();
-    apply_masks(scores);
+    scorer.apply(p, *item, scores, walk.step());
     if constexpr (HOLDS_TURN) pass_turn();
     const auto pause = [&](int done, const float(&sums)[2]) {
       if (done != HEAD_START) return;
       if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);
       await_values<0>();
     };
-    const auto moved = [&](const Rescale& rescale) {
-      rescale.apply(out);
-      carry.fall = {};
-    };
-    softmax.weigh(weights, scores, scorer.to_log2(), false, pause, moved, carry.fall);
-    out_is_empty = carry.take(out, softmax, step + group, step - steps.begin);  // the groups do this at different steps
-    if constexpr (HIDES_EARLY_KEYS) ready_values();  // otherwise only an item's first tile can hold dead keys
+    softmax.weigh(
+        weights, scores, scorer.to_log2(), false, [&](const Rescale& by) { by.apply(out); }, pause);
+    out_is_empty = false;
+    // The groups do this at different steps.
+    if constexpr (FP8_PRODUCTS) out_is_empty = carry.take(out, softmax, walk.number + group, walk.steps_left());
+    if constexpr (Walk::DEAD_KEYS_AFTER_FIRST_STEP) ready_values(walk.step());
   }
 
   // The next item's queries are fetched under this one's last product, and this one's results are written under the
@@ -90,7 +89,7 @@ class Consumer {
     multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
     await_values<1>();
-    carry.give_back(out, softmax);
+    if constexpr (FP8_PRODUCTS) carry.give_back(out, softmax);
     write_rows(p, done, warp_row, 0, out, softmax);
     if (more) {
       begin_item();
@@ -112,17 +111,14 @@ class Consumer {
   }
 
   DEVICE void begin_item() {
-    steps = item->steps;
-    step = steps.end - 1;
+    walk = Walk::over(p, *item);
     scorer.begin(p, *item, warp_row);
     softmax = {};
-    carry.fall = {};
-    prepare_masks();
+    if constexpr (Scorer::LOADS) scorer.prepare(p, *item, walk.step());
     await_scores<0>();
   }
 
-  template <bool NEEDS_KEYS>
-  DEVICE void take_turn() const {
+  template <bool NEEDS_KEYS> DEVICE void take_turn() const {
     if (NEEDS_KEYS && group == 0) await_tile(keys);
     if constexpr (GROUPS > 1) barrier_sync(TURN + group, 256);
   }
@@ -133,7 +129,7 @@ class Consumer {
 
   DEVICE void multiply_keys() {
     if constexpr (QUERIES_IN_REGISTERS) {
-      start_scores(scores, queries, keys.tile());
+      start_scores_from_registers(scores, queries, keys.tile());
     } else {
       start_scores(scores, receiver.ring.tile(), 64 * group, keys.tile());
     }
@@ -145,32 +141,21 @@ class Consumer {
   }
 
   // Each waits for its product, which PENDING others were started after.
-  template <int PENDING>
-  DEVICE void await_scores() {
+  template <int PENDING> DEVICE void await_scores() {
     wgmma_wait<PENDING>();
     pin(scores);
     keys.release();
-    if (!QUERIES_IN_REGISTERS && step == steps.begin) receiver.ring.release();
+    if (!QUERIES_IN_REGISTERS && walk.is_last()) receiver.ring.release();
   }
 
-  template <int PENDING>
-  DEVICE void await_values() {
+  template <int PENDING> DEVICE void await_values() {
     wgmma_wait<PENDING>();
     pin(out);
     values.release();
   }
 
-  DEVICE void prepare_masks() { scorer.prepare(p, *item, tile_of(steps, step) * KEYS); }
-
-  template <int N>
-  DEVICE void apply_masks(float (&some)[N]) {
-    const int tile = tile_of(steps, step);
-    edge = is_edge(steps, tile);
-    scorer.apply(p, *item, some, tile * KEYS, edge);
-  }
-
-  DEVICE void ready_values() {
-    if (edge && group == 0) clear_dead_values(*item, tile_of(steps, step), values);
+  DEVICE void ready_values(const Step& step) {
+    if (step.needs_mask && group == 0) clear_dead_values(*item, step, values);
   }
 
   const AttentionParams& p;
@@ -179,11 +164,9 @@ class Consumer {
   KeyRing keys = key_ring(), values = value_ring();
 
   const WorkItem* item;
-  Steps steps;
-  int step;
-  bool edge;  // whether the built-in masks cut this step's tile
+  Walk walk;
   bool out_is_empty;
-  Scorer<> scorer;
+  Scorer scorer;
   Softmax softmax;
   Carry carry;
 

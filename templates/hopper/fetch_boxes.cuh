@@ -1,108 +1,86 @@
 // Fetches tiles of 8-bit codes for the preparing loader with TMA, which takes fewer instructions from the softmax than
 // a gather. A warp prepares the keys that it fetched, so it has barriers of its own.
 #pragma once
-#include "attention/widen.cuh"  // if WIDENED
 #include "hopper/boxes.cuh"
-#include "hopper/shared.cuh"
+#include "hopper/dead_rows.cuh"
+#include "hopper/slots.cuh"
 
 constexpr int WARP_KEYS = WARP_BOXES * BOX_KEYS;
-static_assert(WARP_KEYS * LOADERS / 32 == KEYS && WARP_KEYS <= 32 && CacheType::BITS == 8);
+static_assert(WARP_KEYS * LOADERS / 32 == KEYS && WARP_KEYS <= 32);
+static_assert(!Format::BLOCK_SCALED, "boxes bring no scales");
+
+DEVICE int first_of_warp() { return threadIdx.x / 32 * WARP_KEYS; }
 
 // A thread takes 16 codes of one row in 8. Half a team has a row 5 away, so that no read or write has a bank conflict.
-template <class To, int CHANNELS>
-DEVICE void widen_rows(KeyTile staged, KeyTile operand) {
-  const int row = threadIdx.x / 32 * WARP_KEYS + (team() % 4 ^ team_member() / 4 * 5);
+template <class To, int CHANNELS> DEVICE void widen_rows(KeyTile staged, KeyTile operand) {
+  const int row = first_of_warp() + (team() % 4 ^ team_member() / 4 * 5);
   UNROLL for (int first = 0; first < CHANNELS; first += 64) {
     const int channel = first + team_member() % 4 * 16;
     if (channel >= CHANNELS) continue;
-    const u32 from = afresh(staged.at(row, channel));
+    const u32 from = afresh(staged.at(row, Format::code_bytes(channel)));
     const u32 to = afresh(operand.at(row, 2 * channel));
-    Vector<Vector<u32, 2>, 2> codes[WARP_KEYS / 8];  // all are read first, so that the reads overlap
+    Vector<Format::Stored, 2> codes[WARP_KEYS / 8];  // all are read first, so that the reads overlap
     UNROLL for (int i = 0; i < WARP_KEYS / 8; ++i) {
-      codes[i] = load_shared<Vector<Vector<u32, 2>, 2>>(from + 8 * i * PANEL_WIDTH);
+      codes[i] = load_shared<Vector<Format::Stored, 2>>(from + 8 * i * PANEL_WIDTH);
     }
     UNROLL for (int i = 0; i < WARP_KEYS / 8; ++i) {
       UNROLL for (int half = 0; half < 2; ++half) {
-        store_shared((to ^ 16 * half) + 8 * i * PANEL_WIDTH, widen(codes[i].at[half], CacheType{}, To{}));
+        store_shared((to ^ 16 * half) + 8 * i * PANEL_WIDTH, Format::widen<To>(codes[i].at[half]));
       }
     }
   }
 }
 
-class Fetcher {
- public:
-  struct Source {
-    BoxSource boxes;
+struct Fetcher {
+  struct Source : BoxSource {
     int tile;
     u32 live;  // a bit for each of the warp's keys
+
+    template <bool EARLY = false> DEVICE static Source find(const WorkItem& item, const Step& step, const int* table) {
+      const int lane = threadIdx.x % 32;
+      const u32 live = __ballot_sync(ALL_LANES, lane >= WARP_KEYS || step.is_live(item, first_of_warp() + lane));
+      return {BoxSource::find<EARLY>(item, step, table), step.tile, live};
+    }
   };
 
-  DEVICE explicit Fetcher(const AttentionParams& p) {
+  DEVICE static void set_up(const AttentionParams& p, SlotRing slots) {
     prefetch_maps(p);
-    if (threadIdx.x % 32 == 0) Landings(newest).initialise(1, 1);
+    if (threadIdx.x % 32 == 0) slots.initialise(1, 1);
     fence_async_proxy();
     __syncwarp();
   }
 
-  template <bool EARLY>
-  DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
-    const int lane = threadIdx.x % 32, key = tile * KEYS + threadIdx.x / 32 * WARP_KEYS + lane;
-    const u32 live = __ballot_sync(ALL_LANES, lane >= WARP_KEYS || holds(item.live, key));
-    return {locate_boxes<EARLY>(item, table, tile), tile, live};
-  }
-
-  DEVICE void start(const AttentionParams& p, const Source& source, bool is_keys, u32 landing) {
+  DEVICE static void start(const AttentionParams& p, const Source& source, bool is_keys, KeyTile landing,
+                           const SlotRing& slots) {
     if (is_keys) {
-      copy<ceil_div(HEAD_DIM, PANEL_WIDTH)>(source, p.k_map, KeyTile{landing});
+      copy<HEAD_DIM>(source, p.k_map, landing, slots.full());
     } else {
-      copy<ceil_div(V_DIM, PANEL_WIDTH)>(source, p.v_map, KeyTile{landing});
+      copy<V_DIM>(source, p.v_map, landing, slots.full());
     }
   }
 
-  DEVICE void start_nothing() {}
-
-  DEVICE void await_oldest() {
-    oldest.wait_until_full();
-    oldest.advance();
+  template <int CHANNELS>
+  DEVICE static void copy(const Source& source, const TensorMap& map, KeyTile landing, u32 barrier) {
+    if (threadIdx.x % 32 == 0) mbarrier_arrive_expecting(barrier, PANELS<CHANNELS> * WARP_KEYS * PANEL_WIDTH);
+    copy_boxes<CHANNELS>(source, map, landing, barrier);
   }
 
-  template <int TILE_ROWS>
-  DEVICE static void prepare([[maybe_unused]] Tile<TILE_ROWS> operand, u32 staged, bool is_keys, int, u32 live) {
-    if ((SHARED_KV || !is_keys) && live != ALL_LANES) clear_dead_rows(KeyTile{staged}, live);
+  DEVICE static void start_nothing() {}
+
+  DEVICE static void await_oldest(const SlotRing& slots) { slots.wait_for_last_round(); }
+
+  DEVICE static void prepare(KeyTile operand, KeyTile staged, bool is_keys, int, u32 live) {
+    if ((SHARED_KV || !is_keys) && live != ALL_LANES) {
+      const int first = first_of_warp();
+      clear_dead_rows<4>(staged, first, first + WARP_KEYS, [&](int index) { return live >> (index - first) & 1; });
+      __syncwarp();
+    }
     if constexpr (WIDENED) {
       if (is_keys) {
-        widen_rows<OperandType, HEAD_DIM>(KeyTile{staged}, operand);
+        widen_rows<OperandType, HEAD_DIM>(staged, operand);
       } else {
-        widen_rows<ValueType, V_DIM>(KeyTile{staged}, operand);
+        widen_rows<ValueType, V_DIM>(staged, operand);
       }
     }
   }
-
- private:
-  using Landings = Ring<LOOKAHEAD, KEYS, 0>;
-
-  // Their barriers follow the staging slots.
-  DEVICE static Landings landings() {
-    const u32 barriers = shared_address(shared().scratch) + LOOKAHEAD * TEAMS * TEAM_SLOT_BYTES;
-    return {0, barriers + warp_index() * LOOKAHEAD * static_cast<u32>(sizeof(StageBarriers))};
-  }
-
-  template <int PANELS>
-  DEVICE void copy(const Source& source, const TensorMap& map, KeyTile landing) {
-    if (threadIdx.x % 32 == 0) mbarrier_arrive_expecting(newest.full(), PANELS * WARP_KEYS * PANEL_WIDTH);
-    copy_boxes<PANELS>(source.boxes, map, landing, newest.full());
-    newest.advance();
-  }
-
-  // A box brings its dead keys too, and a weight of 0 would not cancel a NaN among them.
-  DEVICE static void clear_dead_rows(KeyTile values, u32 live) {
-    const int lane = threadIdx.x % 32;
-    ROLLED for (int byte = 0; byte < V_DIM && !(live >> lane & 1); byte += 16) {
-      store_shared(values.at(threadIdx.x / 32 * WARP_KEYS + lane, byte), Vector<u32, 4>{});
-    }
-    fence_async_proxy();
-    __syncwarp();
-  }
-
-  Landings newest = landings(), oldest = newest;
 };

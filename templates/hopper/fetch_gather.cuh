@@ -1,28 +1,25 @@
 // Fetches tiles for the preparing loader with cp.async, from any cache.
 #pragma once
 #include "attention/prepare.cuh"
+#include "hopper/slots.cuh"
 
 struct Fetcher {
   using Source = TileSource;
 
-  DEVICE explicit Fetcher(const AttentionParams&) {}
+  DEVICE static void set_up(const AttentionParams&, SlotRing) {}
 
-  template <bool EARLY>
-  DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
-    return locate<EARLY>(item, table, tile);
-  }
-
-  DEVICE void start(const AttentionParams& p, const Source& source, bool is_keys, u32 landing) {
-    fetch_tile(p, source, is_keys, landing);
+  DEVICE static void start(const AttentionParams& p, const Source& source, bool is_keys, KeyTile landing,
+                           const SlotRing&) {
+    fetch_tile(p, source, is_keys, landing.base);
     commit_copies();
   }
 
-  DEVICE void start_nothing() { commit_copies(); }
+  DEVICE static void start_nothing() { commit_copies(); }
 
-  DEVICE void await_oldest() { wait_for_copies<LOOKAHEAD - 1>(); }
+  DEVICE static void await_oldest(const SlotRing&) { wait_for_copies<LOOKAHEAD - 1>(); }
 
   // Dead keys have landed as zeros.
-  DEVICE static void prepare(KeyTile operand, u32 staged, bool is_keys, int tile, u32) {
-    prepare_tile(operand, staged, is_keys, tile);
+  DEVICE static void prepare(KeyTile operand, KeyTile staged, bool is_keys, int tile, u32) {
+    prepare_tile(operand, staged.base, is_keys, tile);
   }
 };

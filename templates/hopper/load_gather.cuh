@@ -4,7 +4,9 @@
 #include "hopper/handover.cuh"
 
 struct Loader {
-  static constexpr int ARRIVALS = LOADERS;
+  static constexpr int ARRIVALS = LOADERS;         // at a stage's barrier, when it is full
+  static constexpr bool FENCES = false;            // whether a full stage is ready for wgmma
+  static constexpr bool LEAVES_DEAD_KEYS = false;  // whether they can be other than 0
   using Source = TileSource;
 
   const AttentionParams& p;
@@ -12,11 +14,6 @@ struct Loader {
   ItemSender sender;
 
   DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
-
-  template <bool EARLY = false>
-  DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
-    return locate<EARLY>(item, table, tile);
-  }
 
   DEVICE void open_item() { sender.send(p); }
   DEVICE void load_keys(const Source& source) { copy(source, true, keys); }

@@ -4,7 +4,9 @@
 #include "hopper/handover.cuh"
 
 struct Loader {
-  static constexpr int ARRIVALS = 1;
+  static constexpr int ARRIVALS = 1;              // at a stage's barrier, when it is full
+  static constexpr bool FENCES = true;            // whether a full stage is ready for wgmma
+  static constexpr bool LEAVES_DEAD_KEYS = true;  // whether they can be other than 0
   using Source = BoxSource;
 
   const AttentionParams& p;
@@ -13,24 +15,18 @@ struct Loader {
 
   DEVICE explicit Loader(const AttentionParams& params) : p(params) { prefetch_maps(p); }
 
-  template <bool EARLY = false>
-  DEVICE static Source find(const WorkItem& item, const int* table, int tile) {
-    return locate_boxes<EARLY>(item, table, tile);
-  }
-
   DEVICE void open_item() { sender.send(p); }
-  DEVICE void load_keys(const Source& source) { copy<ceil_div(QK_ROW_BYTES, PANEL_WIDTH)>(source, p.k_map, keys); }
-  DEVICE void load_values(const Source& source) { copy<ceil_div(2 * V_DIM, PANEL_WIDTH)>(source, p.v_map, values); }
+  DEVICE void load_keys(const Source& source) { copy<HEAD_DIM>(source, p.k_map, keys); }
+  DEVICE void load_values(const Source& source) { copy<V_DIM>(source, p.v_map, values); }
 
   DEVICE void drain() {}
 
-  template <int PANELS>
-  DEVICE static void copy(const Source& source, const TensorMap& map, KeyRing& ring) {
+  template <int CHANNELS> DEVICE static void copy(const Source& source, const TensorMap& map, KeyRing& ring) {
     constexpr int WARPS = ceil_div(BOXES, WARP_BOXES);  // that have a box
     if (WARPS < LOADERS / 32 && warp_index() >= WARPS) return;
     ring.wait_until_empty();
-    if (threadIdx.x == 0) mbarrier_arrive_expecting(ring.full(), PANELS * KeyTile::PANEL_BYTES);
-    copy_boxes<PANELS>(source, map, ring.tile(), ring.full());
+    if (threadIdx.x == 0) mbarrier_arrive_expecting(ring.full(), PANELS<CHANNELS> * KeyTile::PANEL_BYTES);
+    copy_boxes<CHANNELS>(source, map, ring.tile(), ring.full());
     ring.advance();
   }
 };

@@ -1,36 +1,37 @@
-// The producer warps draw items and load their tiles, last keys first, in the order that the consumers need them.
+// The producer warps draw items, and load their tiles as the consumers need them.
 #pragma once
 #include "attention/stream_order.cuh"
-#include "hopper/load_gather.cuh"    // if GATHER_LOADER
-#include "hopper/load_prepared.cuh"  // if PREPARING_LOADER
-#include "hopper/load_tma.cuh"       // if TMA_LOADER
+#include LOADER
+#include WALK
 
 DEVICE void produce(const AttentionParams& p, int warp) {
+  using Source = Loader::Source;
   Loader loader(p);
   auto& mailbox = shared().mailbox;
 
   ROLLED for (u32 drawn = 0; exists(mailbox[drawn]); ++drawn) {
     const WorkItem item = mailbox[drawn];
-    const Steps steps = item.steps;
-    Loader::Source keys = Loader::find<true>(item, p.batch.k_table, tile_of(steps, steps.end - 1)), values;
+    Walk walk = Walk::over(p, item);
+    Source keys = Source::find<true>(item, walk.step(), p.batch.k_table), values;
     if (drawn == 0) enter_stream_order(p);
 
     // Pages are looked up a step ahead, and so is the next ticket. Taking that any earlier would spoil the balance.
     u32 ticket = 0;
-    const auto take_ticket_if_last = [&](int step) {
-      if (warp == 0 && step == steps.begin) ticket = take_ticket(p, mailbox.deck);
-    };
-    take_ticket_if_last(steps.end - 1);
+    if (warp == 0 && walk.is_last()) ticket = take_ticket(p, mailbox.deck);
     loader.open_item();
 
-    ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
-      const Loader::Source next_values = Loader::find(item, p.batch.v_table, tile_of(steps, step));
-      take_ticket_if_last(step - 1);
-      const Loader::Source next_keys = Loader::find(item, p.batch.k_table, tile_of(steps, max(step - 1, steps.begin)));
+    ROLLED for (; !walk.done(); walk.advance()) {
+      if (warp == 0 && walk.steps_left() == 1) ticket = take_ticket(p, mailbox.deck);
+      Walk ahead = walk;
+      ahead.advance(min(walk.steps_left(), 1));
+      const Source next_keys = Source::find(item, ahead.step(), p.batch.k_table);
       loader.load_keys(keys);
-      if (!SHARED_KV && step < steps.end - 1) loader.load_values(values);  // V trails K by one tile
+      if constexpr (!SHARED_KV) {
+        if (!walk.is_first()) loader.load_values(values);  // V trails K by one step
+        values = keys;
+        if (has_own_v_table(p.batch)) values.page = Source::find(item, walk.step(), p.batch.v_table).page;
+      }
       keys = next_keys;
-      values = next_values;
     }
     if (!SHARED_KV) loader.load_values(values);
     if (warp == 0) draw_item(p, mailbox.deck, ticket, mailbox[drawn + 1]);
@@ -38,5 +39,5 @@ DEVICE void produce(const AttentionParams& p, int warp) {
   }
   loader.drain();
   loader.sender.close();
-  leave_stream_order(p);
+  if constexpr (DECODE) leave_stream_order(p);
 }

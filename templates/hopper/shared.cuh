@@ -1,4 +1,4 @@
-// The block's shared memory, and the rings of buffers through which its producer feeds its consumers.
+// Shared memory, and the rings through which the producer feeds the consumers.
 #pragma once
 #include "attention/draw.cuh"
 #include "attention/tile.cuh"
@@ -24,14 +24,12 @@ static_assert(sizeof(Shared) <= SHARED_BYTES);
 
 DEVICE Shared& shared() { return shared_memory<Shared>(); }
 
-template <class T>
-DEVICE T& consumer_scratch() {
+template <class T> DEVICE T& consumer_scratch() {
   return *reinterpret_cast<T*>(shared().scratch + SCRATCH_BYTES - sizeof(T));
 }
 
 // One thread's position in a ring.
-template <int DEPTH, int TILE_ROWS, int STRIDE>
-struct Ring {
+template <int DEPTH, int TILE_ROWS, int STRIDE> struct Ring {
   u32 buffers, barriers;
   int stage = 0, phase = 0;
 
@@ -41,6 +39,7 @@ struct Ring {
 
   DEVICE void wait_until_full() const { mbarrier_wait(full(), phase); }
   DEVICE void wait_until_empty() const { mbarrier_wait(empty(), phase ^ 1); }
+  DEVICE void wait_for_last_round() const { mbarrier_wait(full(), phase ^ 1); }  // of a ring that one warp fills itself
 
   DEVICE void advance() {
     if (++stage == DEPTH) stage = 0, phase ^= 1;

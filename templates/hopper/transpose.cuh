@@ -5,7 +5,7 @@
 #include "ptx/math.cuh"
 #include "ptx/matrix.cuh"
 
-static_assert(KEYS == 128 && LOADERS == 128, "a row of the result is one panel");
+static_assert(!FP8_PRODUCTS || (KEYS == 128 && LOADERS == 128), "a row of the result is one panel");
 
 // Keys come out as 0 1 8 9, 2 3 10 11 and so on, which is the order in which a quad holds their weights.
 DEVICE void transpose_values(KeyTile staged, KeyTile transposed) {

@@ -7,6 +7,7 @@
 #include "hopper/arrivals.cuh"
 #include "hopper/handover.cuh"
 #include "hopper/products.cuh"
+#include WALK
 
 // Each thread of the first group writes what the same thread of the second reads.
 struct Exchange {
@@ -37,26 +38,24 @@ class Consumer {
 
  private:
   DEVICE void lead(const WorkItem& item) {
-    const Steps steps = item.steps;
-    Scorer<> scorer;
+    Scorer scorer;
     scorer.begin(p, item, warp_row);
     softmax = {};
-    ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
-      const int tile = tile_of(steps, step);
-      const bool edge = is_edge(steps, tile);
+    ROLLED for (Walk walk = Walk::over(p, item); !walk.done(); walk.advance()) {
+      const Step step = walk.step();
       float scores[KEYS / 2];
       await_tile(keys);
       start_scores(scores, receiver.ring.tile(), 0, keys.tile());
-      scorer.prepare(p, item, tile * KEYS);
+      if constexpr (Scorer::LOADS) scorer.prepare(p, item, step);
       wgmma_wait<0>();
       pin(scores);
       if constexpr (!SHARED_KV) keys.release();
-      if (step == steps.begin) receiver.ring.release();
+      if (walk.is_last()) receiver.ring.release();
 
-      scorer.apply(p, item, scores, tile * KEYS, edge);
-      const Rescale rescale = softmax.weigh(weights, scores, scorer.to_log2(), step == steps.end - 1);
+      scorer.apply(p, item, scores, step);
+      const Rescale rescale = softmax.weigh_plainly(weights, scores, scorer.to_log2(), walk.is_first());
       if constexpr (!SHARED_KV) await_tile(values());
-      if (edge) clear_dead_values(item, tile, values());
+      if (step.needs_mask) clear_dead_values(item, step, values());
       give([&] {
         UNROLL for (int i = 0; i < Exchange::VECTORS; ++i) {
           exchange().weights[i][thread()] = {
@@ -64,15 +63,14 @@ class Consumer {
         }
         exchange().rescale[thread()] = {{rescale.factor[0], rescale.factor[1]}};
       });
-      add_values(rescale, step == steps.end - 1);
+      add_values(rescale, walk.is_first());
     }
-    give([&] { exchange().totals[thread()] = {{softmax.shift[0], softmax.shift[1], softmax.sum[0], softmax.sum[1]}}; });
+    give([&] { exchange().totals[thread()] = softmax.packed(); });
   }
 
   DEVICE void follow(const WorkItem& item) {
-    const Steps steps = item.steps;
     receiver.ring.release();
-    ROLLED for (int step = steps.end - 1; step >= steps.begin; --step) {
+    ROLLED for (Walk walk = Walk::over(p, item); !walk.done(); walk.advance()) {
       Rescale rescale;
       take([&] {
         UNROLL for (int i = 0; i < Exchange::VECTORS; ++i) {
@@ -83,12 +81,9 @@ class Consumer {
         rescale = {{factors.at[0], factors.at[1]}};
       });
       rescale.needed = __any_sync(ALL_LANES, rescale.factor[0] != 1.0f || rescale.factor[1] != 1.0f);
-      add_values(rescale, step == steps.end - 1);
+      add_values(rescale, walk.is_first());
     }
-    take([&] {
-      const Vector<float, 4> totals = exchange().totals[thread()];
-      softmax = {{totals.at[0], totals.at[1]}, {totals.at[2], totals.at[3]}};
-    });
+    take([&] { softmax = Softmax::unpacked(exchange().totals[thread()]); });
   }
 
   DEVICE void add_values(const Rescale& rescale, bool first) {
@@ -99,16 +94,14 @@ class Consumer {
     values().release();
   }
 
-  template <class Write>
-  DEVICE void give(Write write) {
+  template <class Write> DEVICE void give(Write write) {
     handoff.wait_until_empty();
     write();
     mbarrier_arrive(handoff.full());
     handoff.advance();
   }
 
-  template <class Read>
-  DEVICE void take(Read read) {
+  template <class Read> DEVICE void take(Read read) {
     handoff.wait_until_full();
     read();
     handoff.release_from_every_lane();

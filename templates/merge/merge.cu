@@ -1,7 +1,7 @@
 // Joins (out, lse) pairs that cover different keys, in the order given. ROW_LANES lanes share one head of one token.
-#include "cache/pieces.cuh"
 #include "cache/warp.cuh"
 #include "common/address.cuh"
+#include "formats/pieces.cuh"
 #include "merge/params.h"
 #include "ptx/launch.cuh"
 

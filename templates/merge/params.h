@@ -1,4 +1,4 @@
-// The parameters of the merge operation. The host and the kernel compile this same file.
+// The parameters of the merge operation.
 #pragma once
 #include "common/batch.h"
 

@@ -5,6 +5,7 @@
 #include "attention/stream_order.cuh"
 #include "portable/pipeline.cuh"
 #include "portable/products.cuh"
+#include WALK
 
 DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
   constexpr int ROW_WARPS = ROWS / (16 * BANDS);
@@ -16,24 +17,26 @@ DEVICE void attend(const AttentionParams& p, const WorkItem& item) {
   load_queries(p, item, queries);
   Pipeline pipeline(p, item);
 
-  Scorer<> scorer[BANDS];
+  Scorer scorer[BANDS];
   Softmax softmax[BANDS];
   float out[BANDS][COLUMNS / 2] = {};
   UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].begin(p, item, warp_row + 16 * band);
 
-  ROLLED for (int step = item.steps.end - 1; step >= item.steps.begin; --step) {
-    const int tile = tile_of(item.steps, step);
-    const bool edge = is_edge(item.steps, tile), first = step == item.steps.end - 1;
+  ROLLED for (Walk walk = Walk::over(p, item); !walk.done(); walk.advance()) {
+    const Step step = walk.step();
+    const bool first = walk.is_first();
     float scores[BANDS][KEYS / 2];
     u32 weights[BANDS][WEIGHT_WORDS];
 
-    const KeyTile keys = pipeline.next(true, tile);
-    UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].prepare(p, item, tile * KEYS);
+    const KeyTile keys = pipeline.next(true, step);
+    if constexpr (Scorer::LOADS) {
+      UNROLL for (int band = 0; band < BANDS; ++band) scorer[band].prepare(p, item, step);
+    }
     multiply_keys(scores, queries, warp_row, keys);
-    const KeyTile values = SHARED_KV ? keys : pipeline.next(false, tile);
+    const KeyTile values = SHARED_KV ? keys : pipeline.next(false, step);
     UNROLL for (int band = 0; band < BANDS; ++band) {
-      scorer[band].apply(p, item, scores[band], tile * KEYS, edge);
-      softmax[band].weigh(weights[band], scores[band], scorer[band].to_log2(), first).apply(out[band]);
+      scorer[band].apply(p, item, scores[band], step);
+      softmax[band].weigh_plainly(weights[band], scores[band], scorer[band].to_log2(), first).apply(out[band]);
     }
     multiply_values(out, weights, values, first_column);
   }
@@ -52,5 +55,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     if (warp_index() == 0) draw_item(p, mailbox.deck, take_ticket(p, mailbox.deck), mailbox[drawn + 1]);
     __syncthreads();
   }
-  leave_stream_order(p);
+  if constexpr (DECODE) leave_stream_order(p);
 }

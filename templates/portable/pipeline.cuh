@@ -16,16 +16,16 @@ DEVICE Shared& shared() { return shared_memory<Shared>(); }
 class Pipeline {
  public:
   DEVICE Pipeline(const AttentionParams& params, const WorkItem& item) : p(params), cursor(params, item) {
-    UNROLL for (int turn = 0; turn < AHEAD; ++turn) fetch(TileCursor::is_keys(turn), turn);
+    UNROLL for (int n = 0; n < AHEAD; ++n) fetch(TileCursor::is_keys(n), n);
   }
 
-  // Waits for the next tile, which is K or V of that tile index. It stays valid until the next call.
-  DEVICE KeyTile next(bool is_keys, int tile) {
+  // Waits for the next tile, which is K or V of that step. It stays valid until the next call.
+  DEVICE KeyTile next(bool is_keys, const Step& step) {
     const u32 landing = buffer(stage);
     const KeyTile operand{WIDENED ? shared_address(shared().tiles) + (is_keys ? 0 : KEY_BYTES) : landing};
     wait_for_copies<AHEAD - 1>();
     if constexpr (WIDENED && SHARED_KV) __syncthreads();
-    prepare_tile(operand, landing, is_keys, tile);
+    prepare_tile(operand, landing, is_keys, step.tile);
     __syncthreads();
 
     const int previous = stage == 0 ? STAGES - 1 : stage - 1;

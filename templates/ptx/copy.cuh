@@ -2,23 +2,22 @@
 #pragma once
 #include "common/types.cuh"
 
-// Copies 4, 8 or 16 bytes. Unless `live`, it reads nothing and writes zeros.
+// Copies 16 bytes. Unless `live`, it reads nothing and writes zeros.
 // An evict-first hint would make decode 1 to 4% faster, but ptxas before 13.4 can turn it into an illegal instruction.
-template <int BYTES>
 DEVICE void copy_async(u32 to, const void* from, bool live) {
-  if constexpr (BYTES == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live ? 16 : 0)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(BYTES), "r"(live ? BYTES : 0)
-                 : "memory");
-  }
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(live ? 16 : 0)
+               : "memory");
+}
+
+// Likewise for 4 or 8 bytes.
+template <int BYTES> DEVICE void copy_async_narrow(u32 to, const void* from, bool live) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(BYTES), "r"(live ? BYTES : 0)
+               : "memory");
 }
 
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most PENDING of this thread's committed groups are in flight.
-template <int PENDING>
-DEVICE void wait_for_copies() {
+template <int PENDING> DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }

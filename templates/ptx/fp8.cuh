@@ -11,11 +11,15 @@ DEVICE u32 e4m3_pair_to_f16(u32 codes, int pair) {
   return wide;
 }
 
-// Rounds two floats to E4M3 or E5M2, to nearest even and saturating.
-template <class T>
-DEVICE u16 pack_fp8(float first, float second) {
+// Each rounds two floats to nearest even, and saturates.
+DEVICE u16 pack_e4m3(float first, float second) {
   u16 pair;
-  if constexpr (SAME<T, E4M3>) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
-  if constexpr (SAME<T, E5M2>) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+
+DEVICE u16 pack_e5m2(float first, float second) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
   return pair;
 }

@@ -1,4 +1,4 @@
-// Programmatic dependent launch: a kernel may start while the previous one of its stream still runs.
+// Dependent launch: a kernel may start while the previous one of its stream still runs.
 #pragma once
 #include "common/types.cuh"
 

@@ -1,4 +1,4 @@
-// Special functions and conversions. A u32 holds a pair of 16-bit floats, the first in its low half.
+// Special functions and conversions. A u32 holds two 16-bit floats, low half first.
 #pragma once
 #include "common/types.cuh"
 
@@ -35,8 +35,7 @@ DEVICE float fast_cos(float x) {
 }
 
 // Rounds two floats to F16 or BF16.
-template <class T>
-DEVICE u32 pack(float first, float second) {
+template <class T> DEVICE u32 pack(float first, float second) {
   u32 pair;
   if constexpr (SAME<T, F16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   if constexpr (SAME<T, BF16>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
@@ -52,8 +51,7 @@ DEVICE float to_float(F16 x) {
 DEVICE float to_float(BF16 x) { return __uint_as_float(u32{x.bits} << 16); }
 
 // a * b + c on pairs of F16 or BF16.
-template <class T>
-DEVICE u32 fma_pair(u32 a, u32 b, u32 c) {
+template <class T> DEVICE u32 fma_pair(u32 a, u32 b, u32 c) {
   if constexpr (SAME<T, F16>) asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
   if constexpr (SAME<T, BF16>) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
   return a;

@@ -1,4 +1,4 @@
-// ldmatrix: a warp reads four 8 x 8 matrices of 16-bit values. Lane l gives the address of row l % 8 of matrix l / 8.
+// ldmatrix: a warp reads four 8 x 8 matrices of 16-bit values. Each lane points to a row.
 #pragma once
 #include "common/types.cuh"
 

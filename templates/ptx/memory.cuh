@@ -1,16 +1,10 @@
-// Global and shared memory. Every access to a tensor goes through `load` and `store`, where the emulator checks it.
+// Global and shared memory. The emulator checks each `load` and `store`.
 #pragma once
 #include "common/types.cuh"
 
-template <class T>
-DEVICE T load(const T* from) {
-  return *from;
-}
+template <class T> DEVICE T load(const T* from) { return *from; }
 
-template <class T>
-DEVICE void store(T* to, const T& value) {
-  *to = value;
-}
+template <class T> DEVICE void store(T* to, const T& value) { *to = value; }
 
 // A load that may precede `wait_for_previous_kernel`. It goes past the L1 cache, which may be stale until then.
 DEVICE int load_early(const int* from) {
@@ -32,21 +26,14 @@ DEVICE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];"
 extern __shared__ __align__(1024) u8 shared_bytes[];
 
 // The block's dynamic shared memory.
-template <class T>
-DEVICE T& shared_memory() {
-  return *reinterpret_cast<T*>(shared_bytes);
-}
+template <class T> DEVICE T& shared_memory() { return *reinterpret_cast<T*>(shared_bytes); }
 
 // The 32-bit address that copy, matrix and barrier instructions take.
 DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
-template <class T>
-DEVICE T load_shared(u32 from) {
-  return *static_cast<const T*>(__cvta_shared_to_generic(from));
-}
+template <class T> DEVICE T load_shared(u32 from) { return *static_cast<const T*>(__cvta_shared_to_generic(from)); }
 
-template <class T>
-DEVICE void store_shared(u32 to, const T& value) {
+template <class T> DEVICE void store_shared(u32 to, const T& value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
 }
 

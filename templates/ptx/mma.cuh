@@ -2,8 +2,7 @@
 #pragma once
 #include "common/types.cuh"
 
-template <class T>
-DEVICE void mma(float* d, const u32* a, const u32* b) {
+template <class T> DEVICE void mma(float* d, const u32* a, const u32* b) {
   if constexpr (SAME<T, F16>) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])

@@ -2,28 +2,18 @@
 #pragma once
 #include "common/types.cuh"
 
-// d = a * b, or with `accumulate` d += a * b, over 32 bytes of each row of A. `d` has 2 * N columns.
-// B is a descriptor of shared memory; A is a descriptor or 4 words of each thread. Rows of B in memory are columns
-// of the product, as K's are, or with B_TRANSPOSED its inner dimension, as V's are.
-template <class T, bool B_TRANSPOSED, int N>
-DEVICE void wgmma(float (&d)[N], u64 a, u64 b, bool accumulate);
-template <class T, bool B_TRANSPOSED, int N>
-DEVICE void wgmma(float (&d)[N], const u32* a, u64 b, bool accumulate);
-
 // Precedes the first product that uses registers which other instructions have written.
 DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 // Waits until at most PENDING committed groups are in flight.
-template <int PENDING>
-DEVICE void wgmma_wait() {
+template <int PENDING> DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
 // No instruction: it keeps the compiler from moving uses of an accumulator across a fence or a wait.
-template <int N>
-DEVICE void pin(float (&d)[N]) {
+template <int N> DEVICE void pin(float (&d)[N]) {
   UNROLL for (int i = 0; i < N; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
@@ -34,12 +24,10 @@ DEVICE void work_out(float value) {
 }
 
 // A warpgroup gives up registers, or takes those that another gave up.
-template <int REGISTERS>
-DEVICE void shrink_registers() {
+template <int REGISTERS> DEVICE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
 }
 
-template <int REGISTERS>
-DEVICE void grow_registers() {
+template <int REGISTERS> DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
 }

@@ -1,6 +1,6 @@
 // Finds the first request that would make attention reach outside its tensors. A warp takes one request at a time.
 #include "common/check.h"
-#include "schedule/positions.cuh"
+#include "keys/positions.cuh"
 
 struct Checker {
   const CheckParams& p;

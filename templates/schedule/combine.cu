@@ -2,7 +2,7 @@
 // belong to no request, and puts the tickets back for the next run. A warp takes one row at a time.
 #include "common/address.cuh"
 #include "common/params.h"
-#include "common/rows.cuh"
+#include "common/request.cuh"
 #include "ptx/launch.cuh"
 #include "ptx/math.cuh"
 
@@ -40,7 +40,7 @@ DEVICE Row join(const Partials& partials, i64 first, int stride, int splits) {
       const float shift = fmaxf(joined.shift, parts[i].shift);
       const float keep = fast_exp2(joined.shift - shift), weight = fast_exp2(parts[i].shift - shift);
       joined.shift = shift;
-      joined.sum = (keep > 0 ? joined.sum * keep : 0) + (weight > 0 ? parts[i].sum * weight : 0);  // a sum may be NaN
+      joined.sum = (keep > 0 ? joined.sum : 0) * keep + (weight > 0 ? parts[i].sum : 0) * weight;  // a sum may be NaN
       UNROLL for (int e = 0; e < 4 * LANE_VECTORS; ++e) {
         float& x = joined.out[e / 4].at[e % 4];
         x = x * keep + parts[i].out[e / 4].at[e % 4] * weight;
@@ -63,17 +63,17 @@ DEVICE void write(const Outputs& outputs, int request, int token, int head, cons
     store(address<float>(outputs.lse, request, token, head), (row.shift + fast_log2(row.sum)) * LN_2);
 }
 
-DEVICE void join_splits(const CombineParams& p, const WorkItem* tiles, int count, u32 most_rows, int warp, int warps) {
+DEVICE void join_splits(const CombineParams& p, const WorkItem* items, int count, u32 most_rows, int warp, int warps) {
   ROLLED for (u32 unit = warp; unit < count * KV_HEADS * most_rows; unit += warps) {
     const int row = unit % most_rows, kv_head = unit / most_rows % KV_HEADS;
-    WorkItem tile = load(tiles + unit / most_rows / KV_HEADS);
-    tile.rows = rows_held(tile, p.tokens);
-    if (row >= tile.rows) continue;
+    WorkItem item = load(items + unit / most_rows / KV_HEADS);
+    item.rows = rows_held(item, p.tokens);
+    if (row >= item.rows) continue;
     wait_for_previous_kernel();
     const Row joined =
-        join(p.outputs.partials, tile.partial_row + kv_head * tile.splits * tile.rows + row, tile.rows, tile.splits);
-    const int pair = tile.first_row + row;
-    write(p.outputs, tile.request.index, tile.request.q_start + pair / GROUP, kv_head * GROUP + pair % GROUP, joined);
+        join(p.outputs.partials, item.partial_row + kv_head * item.splits * item.rows + row, item.rows, item.splits);
+    const int pair = item.first_row + row;
+    write(p.outputs, item.request.index, item.request.q_start + pair / GROUP, kv_head * GROUP + pair % GROUP, joined);
   }
 }
 
@@ -113,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   const WorkHeader header = acquire_header(p);
   UNROLL for (int list = 0; list < LISTS; ++list) {
     const WorkList& work = header.lists[list];
-    join_splits(p, p.split_tiles[list], work.split_tiles, work.split_rows, warp, warps);
+    join_splits(p, p.split_items[list], work.split_items, work.split_rows, warp, warps);
   }
   if (p.zero_padding && p.batch.q_indptr) {
     clear_ragged_padding(p, header, warp, warps);

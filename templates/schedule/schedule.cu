@@ -1,5 +1,5 @@
-// One block turns a batch's lengths into the work lists. Step 3 is here: a counting sort that puts long items first,
-// within sections of the prefill list whose keys fit the L2 cache together.
+// One block turns a batch's lengths into the work lists. Its third part is here: a counting sort that puts long items
+// first, within sections of the prefill list whose keys fit the L2 cache together.
 #include "ptx/launch.cuh"
 #include "schedule/splits.cuh"
 
@@ -11,7 +11,7 @@ struct Shared {
   Candidate candidates[LISTS][CANDIDATES];
   int buckets[LISTS][BUCKETS];  // first their sizes, then where their next item goes
   int bucket_sums[LISTS][WARPS];
-  int split_tiles[LISTS], split_rows[LISTS];
+  int split_items[LISTS], split_rows[LISTS];
   int partial_rows;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
@@ -29,34 +29,34 @@ struct Sections {
     count = max(1, ceil_div(total_steps, steps));
   }
 
-  DEVICE int of(const TileCost& tile) const {
-    return max(0, count - 1 - max(0, total_steps - 1 - tile.steps_before) / steps);
+  DEVICE int of(const ItemCost& cost) const {
+    return max(0, count - 1 - max(0, total_steps - 1 - cost.steps_before) / steps);
   }
 };
 
-// A tile is placed twice, and must get the same bucket. Floats would not do: each use could round in its own way.
-DEVICE int bucket_of(const TileCost& tile, int pieces, const Candidate& choice, const Sections& sections) {
-  const int levels = tile.list == DECODE_LIST ? BUCKETS : BUCKETS / sections.count;
-  const u32 shorter_by = min(choice.longest - ceil_div(tile.steps, pieces), (1 << 30) / BUCKETS);  // lest it overflow
+// An item is placed twice, and must get the same bucket. Floats would not do: each use could round in its own way.
+DEVICE int bucket_of(const ItemCost& cost, int splits, const Candidate& choice, const Sections& sections) {
+  const int levels = cost.list == DECODE_LIST ? BUCKETS : BUCKETS / sections.count;
+  const u32 shorter_by = min(choice.longest - ceil_div(cost.steps, splits), (1 << 30) / BUCKETS);  // lest it overflow
   const int level = shorter_by * levels / choice.longest;
-  return (tile.list == DECODE_LIST ? 0 : sections.of(tile) * levels) + level;
+  return (cost.list == DECODE_LIST ? 0 : sections.of(cost) * levels) + level;
 }
 
 struct Placement {
-  int list, pieces, first;
+  int list, splits, first;
 };
 
 DEVICE void write_items(const ScheduleParams& p, Shared& shared, WorkItem item, Placement placement) {
-  const auto [list, pieces, first] = placement;
-  item.splits = pieces;
-  if (pieces > 1) {
-    item.partial_row = atomicAdd(&shared.partial_rows, KV_HEADS * pieces * item.rows);
+  const auto [list, splits, first] = placement;
+  item.splits = splits;
+  if (splits > 1) {
+    item.partial_row = atomicAdd(&shared.partial_rows, KV_HEADS * splits * item.rows);
     atomicMax(&shared.split_rows[list], item.rows);
-    store(p.split_tiles[list] + atomicAdd(&shared.split_tiles[list], 1), item);
+    store(p.split_items[list] + atomicAdd(&shared.split_items[list], 1), item);
   }
   const int steps = item.steps.end - item.steps.begin;
-  const int length = steps / pieces, longer = steps % pieces;
-  ROLLED for (item.split = 0; item.split < pieces; ++item.split) {
+  const int length = steps / splits, longer = steps % splits;
+  ROLLED for (item.split = 0; item.split < splits; ++item.split) {
     item.steps.end = item.steps.begin + length + (item.split < longer);
     store(p.items[list] + first + item.split, item);
     item.steps.begin = item.steps.end;
@@ -68,34 +68,34 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   Shared& shared = shared_memory<Shared>();
   const int thread = threadIdx.x, warp = thread / 32;
   UNROLL for (int list = 0; list < LISTS; ++list) shared.buckets[list][thread] = 0;
-  if (thread < LISTS) shared.split_tiles[thread] = shared.split_rows[thread] = 0;
+  if (thread < LISTS) shared.split_items[thread] = shared.split_rows[thread] = 0;
   if (thread == 0) shared.partial_rows = 0;
   wait_for_previous_kernel();
 
   WorkHeader header{};
-  header.live_requests = live_requests(p.batch);
+  header.live_requests = count_live(p.batch);
   if (p.batch.q_indptr) {
     header.token_begin = load(p.batch.q_indptr);
     header.token_end = load(p.batch.q_indptr + header.live_requests);
   }
-  const TileCount count = list_tiles(p, header.live_requests, shared.round);
+  const ItemCount count = list_wholes(p, header.live_requests, shared.round);
 
-  const Candidate candidate = weigh_candidate(p, count.tiles, warp / CANDIDATES, warp % CANDIDATES);
+  const Candidate candidate = weigh_candidate(p, count.wholes, warp / CANDIDATES, warp % CANDIDATES);
   if (thread % 32 == 0) shared.candidates[warp / CANDIDATES][warp % CANDIDATES] = candidate;
   __syncthreads();
   const Candidate prefill = fastest(shared.candidates[PREFILL_LIST]), decode = fastest(shared.candidates[DECODE_LIST]);
   const Sections sections(prefill.longest, count.prefill_steps);
 
-  // Takes room in the tile's bucket for all of its pieces.
+  // Takes room in the item's bucket for all of its splits.
   const auto place = [&](int index) {
-    const TileCost tile = load(p.costs + index);
-    const Candidate choice = tile.list == DECODE_LIST ? decode : prefill;
-    const int pieces = choice.rule.pieces(tile);
-    int& bucket = shared.buckets[tile.list][bucket_of(tile, pieces, choice, sections)];
-    return Placement{tile.list, pieces, atomicAdd(&bucket, pieces)};
+    const ItemCost cost = load(p.costs + index);
+    const Candidate choice = cost.list == DECODE_LIST ? decode : prefill;
+    const int splits = choice.rule.splits(cost);
+    int& bucket = shared.buckets[cost.list][bucket_of(cost, splits, choice, sections)];
+    return Placement{cost.list, splits, atomicAdd(&bucket, splits)};
   };
 
-  ROLLED for (int i = thread; i < count.tiles; i += THREADS) place(i);
+  ROLLED for (int i = thread; i < count.wholes; i += THREADS) place(i);
   __syncthreads();
   UNROLL for (int list = 0; list < LISTS; ++list) {
     const Prefix places = block_prefix(shared.buckets[list][thread], shared.bucket_sums[list]);
@@ -103,12 +103,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     header.lists[list].items = places.total;
   }
   __syncthreads();
-  ROLLED for (int i = thread; i < count.tiles; i += THREADS) write_items(p, shared, load(p.tiles + i), place(i));
+  ROLLED for (int i = thread; i < count.wholes; i += THREADS) write_items(p, shared, load(p.wholes + i), place(i));
   __syncthreads();
 
   if (thread != 0) return;
   UNROLL for (int list = 0; list < LISTS; ++list) {
-    header.lists[list].split_tiles = shared.split_tiles[list];
+    header.lists[list].split_items = shared.split_items[list];
     header.lists[list].split_rows = shared.split_rows[list];
   }
   header.lists[PREFILL_LIST].section_heads = sections.heads;

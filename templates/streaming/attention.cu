@@ -2,26 +2,26 @@
 #include "attention/score.cuh"
 #include "attention/stream_order.cuh"
 #include "streaming/join.cuh"
+#include WALK
 
 DEVICE void attend(const AttentionParams& p, const WorkItem& item, int warp) {
   Ring ring(p, item, warp);
   Queries queries;
   queries.read(p, item);
-  Scorer<> scorer;
+  Scorer scorer;
   scorer.begin(p, item, 0);
   Softmax softmax;
   Sums sums;
 
-  ROLLED for (int step = item.steps.end - 1; step >= item.steps.begin; --step) {
-    const int tile = tile_of(item.steps, step);
-    const int first_key = tile * KEYS + warp * WARP_KEYS;
+  ROLLED for (Walk walk = Walk::over(p, item); !walk.done(); walk.advance()) {
+    const auto own_keys = [&] { return walk.step().from(warp * WARP_KEYS); };
     float scores[WARP_KEYS / 2];
     u32 weights[WARP_KEYS / 4];
 
-    scorer.prepare(p, item, first_key);
+    if constexpr (Scorer::LOADS) scorer.prepare(p, item, own_keys());
     multiply_keys(scores, queries, ring.next_keys());
-    scorer.apply(p, item, scores, first_key, is_edge(item.steps, tile));
-    softmax.weigh(weights, scores, scorer.to_log2(), step == item.steps.end - 1).apply(sums.values);
+    scorer.apply(p, item, scores, own_keys());
+    softmax.weigh_plainly(weights, scores, scorer.to_log2(), walk.is_first()).apply(sums.values);
     multiply_values(sums, weights, ring.next_values());
   }
   publish(result_of(warp), sums, softmax);

@@ -5,7 +5,7 @@
 
 struct WarpResult {
   Vector<float, 2> sums[ROWS][WARPS * COLUMNS / 2 + 4];  // the padding spreads rows over the banks
-  Softmax totals[32];
+  Vector<float, 4> totals[32];                           // each lane's Softmax
 };
 static_assert(sizeof(WarpResult) <= WARP_BYTES);
 
@@ -20,22 +20,22 @@ DEVICE void publish(WarpResult& result, const Sums& sums, const Softmax& softmax
           {sums.at(r, chunk, 2 * pair), sums.at(r, chunk, 2 * pair + 1)}};
     }
   }
-  result.totals[threadIdx.x % 32] = softmax;
+  result.totals[threadIdx.x % 32] = softmax.packed();
 }
 
 DEVICE void join_and_write(const AttentionParams& p, const WorkItem& item, int warp) {
-  const int lane = threadIdx.x % 32;
+  const auto totals_of = [](int w) { return Softmax::unpacked(result_of(w).totals[threadIdx.x % 32]); };
   Softmax joined;
   float out[COLUMNS / 2] = {};
   UNROLL for (int r = 0; r < 2; ++r) {
-    UNROLL for (int w = 0; w < WARPS; ++w) joined.shift[r] = fmaxf(joined.shift[r], result_of(w).totals[lane].shift[r]);
+    UNROLL for (int w = 0; w < WARPS; ++w) joined.shift[r] = fmaxf(joined.shift[r], totals_of(w).shift[r]);
     UNROLL for (int w = 0; w < WARPS; ++w) {
       const WarpResult& part = result_of(w);
-      const float weight = fast_exp2(part.totals[lane].shift[r] - joined.shift[r]);
-      joined.sum[r] += part.totals[lane].sum[r] * weight;
+      const float weight = fast_exp2(totals_of(w).shift[r] - joined.shift[r]);
+      joined.sum[r] += totals_of(w).sum[r] * weight;
       UNROLL for (int c = 0; c < COLUMNS / 4; c += 2) {
         const auto pair = part.sums[fragment_row(r)][(warp * COLUMNS + column_offset(c)) / 2 + quad_lane()];
-        UNROLL for (int j = 0; j < 2; ++j) out[fragment_index(r, c + j)] += pair.at[j] * (weight * OPERAND_UNIT);
+        UNROLL for (int j = 0; j < 2; ++j) out[fragment_index(r, c + j)] += pair.at[j] * (weight * Format::UNIT);
       }
     }
   }

@@ -23,8 +23,8 @@ DEVICE void multiply_keys(float (&scores)[WARP_KEYS / 2], const Queries& queries
       u32 words[4], k[4 * PACKING];
       load_matrices(words, keys.at(first + lane / 16 * 8 + lane % 8, 32 * slice + lane / 8 % 2 * 16));
       UNROLL for (int i = 0; i < 4; ++i) {
-        const int key = first + i / 2 * 8 + lane / 4, block = 4 * slice + i % 2 * 2 + quad_lane() / 2;
-        unpack<OperandType>(k + i * PACKING, words[i], BLOCK_SCALED ? keys.scale(key, block) * 0x0101 : 0);
+        const SharedRow row = keys.row(first + i / 2 * 8 + lane / 4);
+        Format::unpack<OperandType>(k + i * PACKING, words[i], row, row, 32 * slice + i % 2 * 16 + 4 * quad_lane());
       }
       UNROLL for (int i = 0; i < PACKING; ++i) {
         const u32(*q)[2] = queries.words + 2 * (slice * PACKING + i);
@@ -34,7 +34,7 @@ DEVICE void multiply_keys(float (&scores)[WARP_KEYS / 2], const Queries& queries
       }
     }
   }
-  UNROLL for (float& score : scores) score *= OPERAND_UNIT;
+  UNROLL for (float& score : scores) score *= Format::UNIT;
 }
 
 // sums += weights V
@@ -45,9 +45,8 @@ DEVICE void multiply_values(Sums& sums, const u32 (&weights)[WARP_KEYS / 4], Sto
       u32 words[4], v[4][PACKING];
       load_matrices_transposed(words, values.at(first + lane % 16, 32 * slice + lane / 16 * 16));
       UNROLL for (int i = 0; i < 4; ++i) {
-        const int key = first + i % 2 * 8 + 2 * quad_lane(), block = 4 * slice + i / 2 * 2 + lane / 16;
-        unpack<ValueType>(v[i], words[i],
-                          BLOCK_SCALED ? values.scale(key, block) | values.scale(key + 1, block) << 8 : 0);
+        const int key = first + i % 2 * 8 + 2 * quad_lane(), byte = 32 * slice + i / 2 * 16 + lane / 4 * 2;
+        Format::unpack<ValueType>(v[i], words[i], values.row(key), values.row(key + 1), byte);
       }
       UNROLL for (int i = 0; i < 2 * PACKING; ++i) {
         const u32 b[2] = {v[i / PACKING * 2][i % PACKING], v[i / PACKING * 2 + 1][i % PACKING]};

@@ -2,10 +2,10 @@
 #pragma once
 #include "attention/cursor.cuh"
 #include "attention/draw.cuh"
+#include FORMAT
 
 constexpr int WARPS = THREADS / 32;
 constexpr int WARP_KEYS = KEYS / WARPS;
-constexpr bool BLOCK_SCALED = SAME<CacheType, NVFP4>;
 
 struct Shared {
   u8 warps[WARPS][WARP_BYTES];  // a ring while an item runs, and the warp's result at its end
@@ -17,21 +17,21 @@ DEVICE Shared& shared() { return shared_memory<Shared>(); }
 
 // A row is whole slices of 32 bytes, padded with zeros, and then its block scales. ROW_STRIDE is an odd multiple of 16,
 // so ldmatrix meets no bank conflict.
-template <int CHANNELS>
-struct StoredRows {
-  static constexpr int BYTES = CHANNELS * CacheType::BITS / 8;
+template <int CHANNELS> struct StoredRows {
+  static constexpr int BYTES = Format::code_bytes(CHANNELS);
   static constexpr int SLICES = ceil_div(BYTES, 32);
   u32 base;
 
   DEVICE u32 at(int key, int byte) const { return base + key * ROW_STRIDE + byte; }
-  DEVICE u32 scale(int key, int block) const { return load_shared<u8>(at(key, 32 * SLICES + block)); }
+  DEVICE SharedRow row(int key) const { return {at(key, 0), at(key, 32 * SLICES)}; }
 
   DEVICE void fetch(const TileSource& source, const CacheView& codes, const CacheView& scales) const {
     const int first = team() % 4 * TEAM_KEYS;
     gather<BYTES, 32 * SLICES>(source, codes, [&](int key, int byte) { return at(first + key, byte); });
-    if constexpr (BLOCK_SCALED) {
-      gather<CHANNELS / 16, 4 * SLICES>(source, scales,
-                                        [&](int key, int block) { return at(first + key, 32 * SLICES + block); });
+    if constexpr (Format::BLOCK_SCALED) {
+      constexpr int PADDED = Format::scale_bytes(16 * SLICES * Format::PACKING);
+      gather<Format::scale_bytes(CHANNELS), PADDED>(source, scales,
+                                                    [&](int key, int byte) { return row(first + key).scales + byte; });
     }
   }
 };
@@ -43,7 +43,7 @@ class Ring {
  public:
   DEVICE Ring(const AttentionParams& params, const WorkItem& item, int warp)
       : p(params), cursor(params, item), base(shared_address(shared().warps[warp])) {
-    UNROLL for (int turn = 0; turn < AHEAD; ++turn) fetch(TileCursor::is_keys(turn), turn);
+    UNROLL for (int n = 0; n < AHEAD; ++n) fetch(TileCursor::is_keys(n), n);
   }
 
   // Each waits for the warp's next rows, which stay valid until the other is called.
@@ -55,11 +55,11 @@ class Ring {
 
   DEVICE u32 buffer(int index) const { return base + index * WARP_KEYS * ROW_STRIDE; }
 
-  DEVICE u32 next(int turn) {
+  DEVICE u32 next(int n) {
     const u32 landed = buffer(stage);
     wait_for_copies<AHEAD - 1>();
     __syncwarp();
-    fetch(TileCursor::is_keys(turn + AHEAD), stage == 0 ? STAGES - 1 : stage - 1);
+    fetch(TileCursor::is_keys(n + AHEAD), stage == 0 ? STAGES - 1 : stage - 1);
     stage = stage + 1 == STAGES ? 0 : stage + 1;
     return landed;
   }

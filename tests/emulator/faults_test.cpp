@@ -22,9 +22,9 @@ testing::AssertionResult says(const std::string& message, const std::string& par
 TEST(MissingWait, ACopyIsPoisonUntilItsOwnGroupIsWaitedFor) {
   Snippet kernel(R"(
     store_shared(smem, 5);
-    copy_async<4>(smem, p.in, true);
+    copy_async_narrow<4>(smem, p.in, true);
     commit_copies();
-    copy_async<4>(smem + 4, p.in + 1, true);
+    copy_async_narrow<4>(smem + 4, p.in + 1, true);
     commit_copies();
     store(p.out, load_shared<u32>(smem));
     wait_for_copies<1>();
@@ -75,7 +75,7 @@ Snippet product_of_ones(const std::string& meanwhile, const std::string& fence =
     __syncthreads();
     float d[4], early = 0;
     wgmma_fence();
-    wgmma<F16, false>(d, a, descriptor(smem, 16, 1024), false);
+    wgmma<false>(F16{}, d, a, descriptor(smem, 16, 1024), false);
     wgmma_commit();)" +
           meanwhile + R"(
     wgmma_wait<0>();
@@ -151,8 +151,8 @@ TEST(Bounds, EveryKindOfAccessIsChecked) {
       {"store(p.out - 1, 0u);", "writes 4 bytes out of bounds, at offset -4"},
       {"atomicAdd(p.out + 1, 1);", "writes 4 bytes out of bounds, at offset 4"},
       {"load(reinterpret_cast<const Vector<u32, 4>*>(p.in + 1));", "reads 16 misaligned bytes"},
-      {"copy_async<16>(smem, p.in + 16, true);", "reads 16 bytes out of bounds"},
-      {"copy_async<16>(smem + 8, p.in, true);", "is not a multiple of 16"},
+      {"copy_async(smem, p.in + 16, true);", "reads 16 bytes out of bounds"},
+      {"copy_async(smem + 8, p.in, true);", "is not a multiple of 16"},
       {"load_shared<u32>(smem + 1024);", "at offset 1024 of 1024 bytes of shared memory"},
       {"tma_load(smem, p.map, smem + 512, 0, 0, 0, 0, EVICT_NORMAL);", "reads 128 bytes out of bounds"},
       {"mbarrier_arrive(smem);", "before it is initialised"},

@@ -47,7 +47,7 @@ TEST(Conversions, AgreeWithTheReference) {
 
 TEST(Conversions, PutTheFirstValueInTheLowHalf) {
   Snippet kernel(R"(
-    const u32 results[] = {pack<F16>(1, -2), pack<BF16>(1, -2), pack_fp8<E4M3>(1, -1000),
+    const u32 results[] = {pack<F16>(1, -2), pack<BF16>(1, -2), pack_e4m3(1, -1000),
                            e4m3_pair_to_f16(0xc0381234, 1), fma_pair<F16>(0x40003c00, 0x42004200, 0x3c003c00),
                            permute_bytes(0x03020180, 0x07060504, 0x8741)};
     for (int i = 0; i < 6; ++i) store(p.out + i, results[i]);)",
@@ -75,7 +75,7 @@ TEST(Copies, CanArriveOnAnMbarrierAndFillWithZeros) {
     if (t == 0) mbarrier_init(smem + 512, 32);
     __syncthreads();
     if (t < 32) {
-      copy_async<4>(smem + 4 * t, t % 2 ? nullptr : p.in + t, t % 2 == 0);
+      copy_async_narrow<4>(smem + 4 * t, t % 2 ? nullptr : p.in + t, t % 2 == 0);
       mbarrier_arrive_after_copies(smem + 512);
     } else {
       mbarrier_wait(smem + 512, 0);
@@ -136,7 +136,7 @@ constexpr const char* store_accumulator = R"(
 TEST(Mma, MultipliesWhatLdmatrixLoads) {
   for (const bool transposed : {false, true}) {
     Snippet kernel(std::string(R"(
-      copy_async<16>(smem + 16 * t, p.in + 4 * t, true);
+      copy_async(smem + 16 * t, p.in + 4 * t, true);
       commit_copies();
       wait_for_copies<0>();
       __syncwarp();
@@ -176,7 +176,7 @@ TEST(Wgmma, ReadsBothOperandsThroughDescriptors) {
       float d[12];
       for (int i = 0; i < 8; ++i) {
         const u64 both = descriptor(smem + i / 4 * 8192 + i % 4 * 32, 16, 1024);
-        wgmma<T, false>(d, both, both, i > 0);
+        wgmma<false>(T{}, d, both, both, i > 0);
       })";
   };
   EXPECT_EQ(warpgroup_product<std::uint16_t>(DType::f16, products("F16")).run<float>(64 * 24),
@@ -191,7 +191,7 @@ TEST(Wgmma, TakesAFromRegistersAndBTransposed) {
     float d[64] = {};
     const int row = t / 32 * 16 + t % 16;
     for (int i = 0; i < 4; ++i) load_matrices(a + 4 * i, smem + row * 128 + ((2 * i + t % 32 / 16) ^ row % 8) * 16);
-    for (int i = 0; i < 4; ++i) wgmma<BF16, true>(d, a + 4 * i, descriptor(smem + i * 2048, 8192, 1024), true);)");
+    for (int i = 0; i < 4; ++i) wgmma<true>(BF16{}, d, a + 4 * i, descriptor(smem + i * 2048, 8192, 1024), true);)");
   EXPECT_EQ(kernel.run<float>(64 * 128), square(64, 128, 64, true));
 }
 

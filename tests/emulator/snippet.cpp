@@ -42,7 +42,7 @@ Snippet::Snippet(const std::string& body, const SnippetShape& shape, const emula
   recipe.launch = {.name = "snippet", .threads = shape.threads, .shared_bytes = shape.shared_bytes};
   recipe.entry = "snippet.cu";
   recipe.facts = {detail::Constant::flag("DEPENDENT_LAUNCH", true)};
-  recipe.generated = {{"snippet.cu", opening + body + "\n}\n"}};
+  recipe.generated = {{"snippet.cu", opening + body + "\n}\n", true}};
   source_ = detail::render(recipe, Spec{.heads = 1, .head_dim = 64}, options.arch);
   function_ = device_->load(recipe.launch, device_->compiler()->compile("snippet", source_).code);
 }

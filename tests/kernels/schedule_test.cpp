@@ -28,7 +28,7 @@ int prefill_items(const Requests& requests) {
   return header.lists[detail::PREFILL_LIST].items * kv_heads;
 }
 
-// 64 queries are two tiles of rows.
+// 64 queries are two items.
 TEST(Splitting, AShortQueryFillsTheGpuInOneRound) {
   for (const int kv_len : {2000, 30000, 262144}) EXPECT_EQ(prefill_items({{64, kv_len}}), 128) << kv_len;
 }

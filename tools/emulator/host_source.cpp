@@ -43,7 +43,7 @@ std::string pass_by_reference(const std::string& name, std::string source) {
 
 std::string host_source(const std::string& name, std::string_view source) {
   std::string result;
-  for (const char* path : {"instructions.h", "narrow_float.h", "builtins.cuh", "functions.cuh"})
+  for (const char* path : {"instructions.h", "narrow_float.h", "builtins.cuh", "functions.cuh", "types.cuh"})
     result += host_file(path);
   result += formatted("#line 1 \"{}.cu\"\n", name);
 
@@ -53,8 +53,8 @@ std::string host_source(const std::string& name, std::string_view source) {
   for (std::string_view rest = text; !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    if (line.starts_with(detail::section_prefix)) {
-      const std::string_view title = line.substr(detail::section_prefix.size());
+    if (line.starts_with(detail::part_prefix)) {
+      const std::string_view title = line.substr(detail::part_prefix.size());
       replaced = title.starts_with("ptx/");
       result +=
           replaced ? host_file(title.substr(0, title.find(' '))) : formatted("#line {} \"{}.cu\"\n", number, name);

@@ -4,9 +4,10 @@ inline u32 e4m3_pair_to_f16(u32 four_codes, int pair) {
   return widen(codes & 0xff) | widen(codes >> 8) << 16;
 }
 
-template <class T>
-inline u16 pack_fp8(float first, float second) {
-  static_assert(SAME<T, E4M3> || SAME<T, E5M2>);
-  const auto encode = SAME<T, E4M3> ? emulated::FloatE4M3::encode : emulated::FloatE5M2::encode;
-  return encode(first, true) | encode(second, true) << 8;
+inline u16 pack_e4m3(float first, float second) {
+  return emulated::FloatE4M3::encode(first, true) | emulated::FloatE4M3::encode(second, true) << 8;
+}
+
+inline u16 pack_e5m2(float first, float second) {
+  return emulated::FloatE5M2::encode(first, true) | emulated::FloatE5M2::encode(second, true) << 8;
 }

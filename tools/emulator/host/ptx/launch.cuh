@@ -1,6 +1,4 @@
-inline void wait_for_previous_kernel(CALLER) {
-  if constexpr (DEPENDENT_LAUNCH) emulated::at(line).wait_for_previous_kernel();
-}
+inline void wait_for_previous_kernel(CALLER) { emulated::at(line).wait_for_previous_kernel(); }
 
 // Launches run one after another, so there is nothing to start.
 inline void let_next_kernel_start() {}

@@ -7,8 +7,8 @@ inline double reduce_angle(float x) { return 6.283185307179586 * (x * 0.15915494
 
 template <class T>
 inline u32 encode(double value) {
-  static_assert(SAME<T, F16> || SAME<T, BF16>);
-  return SAME<T, F16> ? Half::encode(value, false) : BFloat::encode(value, false);
+  static_assert(__is_same(T, F16) || __is_same(T, BF16));
+  return __is_same(T, F16) ? Half::encode(value, false) : BFloat::encode(value, false);
 }
 
 }  // namespace emulated
@@ -25,8 +25,11 @@ __attribute__((noinline)) u32 pack(float first, float second) {
   return emulated::encode<T>(first) | emulated::encode<T>(second) << 16;
 }
 
-inline float to_float(F16 x) { return emulated::Half::decode(x.bits); }
-inline float to_float(BF16 x) { return __uint_as_float(u32{x.bits} << 16); }
+template <class T>
+inline float to_float(T x) {
+  static_assert(__is_same(T, F16) || __is_same(T, BF16));
+  return __is_same(T, F16) ? emulated::Half::decode(x.bits) : __uint_as_float(u32{x.bits} << 16);
+}
 
 template <class T>
 __attribute__((noinline)) u32 fma_pair(u32 a, u32 b, u32 c) {
@@ -47,4 +50,4 @@ inline u32 permute_bytes(u32 low, u32 high, u32 selector) {
   return result;
 }
 
-inline float masked(float x, u32 bits, u32 bit) { return (bits & bit) != 0 ? x : -INFINITE; }
+inline float masked(float x, u32 bits, u32 bit) { return (bits & bit) != 0 ? x : -__builtin_inff(); }

@@ -2,7 +2,7 @@ constexpr u64 EVICT_NORMAL = 0x1000000000000000;
 constexpr u64 EVICT_FIRST = 0x12F0000000000000;
 
 inline bool elected(CALLER) {
-  emulated::at(line).exchange("elected", ALL_LANES, 0);
+  emulated::at(line).exchange("elected", ~0u, 0);
   return threadIdx.x % 32 == 31;
 }
 

@@ -1,4 +1,4 @@
-// Which keys the built-in masks show. The scheduler and the kernels both ask here.
+// The built-in masks, as the span of keys that they show.
 #pragma once
 #include "common/types.cuh"
 #include "common/work.h"
@@ -21,9 +21,9 @@ DEVICE KeySpan visible_keys(int kv_len, int first_position, int last_position, i
 }
 
 // Which of some keys the span holds, as bits. `below(bound)` gives the bits of those that are below a bound.
-template <class Below>
-DEVICE u32 held_keys(const KeySpan& span, Below below) {
-  u32 started = HIDES_EARLY_KEYS ? ~below(span.begin) : ~0u;
+template <class Below> DEVICE u32 held_keys(const KeySpan& span, Below below) {
+  if constexpr (!HIDES_EARLY_KEYS) return below(span.end);
+  u32 started = ~below(span.begin);
   if constexpr (SINK_TOKENS > 0) started |= below(SINK_TOKENS) & (CHUNK > 0 ? ~below(span.floor) : ~0u);
   return started & below(span.end);
 }
@@ -35,6 +35,12 @@ DEVICE bool holds(const KeySpan& span, int key) {
 // Whether the span holds any key from `first` to `first + count - 1`.
 DEVICE bool holds_any(const KeySpan& span, int first, int count) {
   const int end = min(first + count, span.end);
-  const int begin = HIDES_EARLY_KEYS ? max(first, span.begin) : first;
-  return begin < end || (SINK_TOKENS > 0 && max(first, span.floor) < min(end, SINK_TOKENS));
+  if constexpr (!HIDES_EARLY_KEYS) return first < end;
+  return max(first, span.begin) < end || (SINK_TOKENS > 0 && max(first, span.floor) < min(end, SINK_TOKENS));
+}
+
+// Some key of the span, if it has any.
+DEVICE int any_key_of(const KeySpan& span) {
+  if (SINK_TOKENS > 0 && !holds(span, span.end - 1)) return span.floor;
+  return span.end - 1;
 }

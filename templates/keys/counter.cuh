@@ -1,0 +1,21 @@
+// Every Walk counts an item's steps alike, from the highest number down.
+#pragma once
+#include "common/types.cuh"
+#include "common/work.h"
+
+// For an item that must read no key: one step, in which everything is masked.
+DEVICE void blind(WorkItem& item) {
+  item.live = {};
+  item.steps = {0, 1};
+}
+
+struct StepCounter {
+  HeldSteps steps;
+  int number;
+
+  DEVICE bool done() const { return number < steps.begin; }
+  DEVICE bool is_first() const { return number == steps.end - 1; }
+  DEVICE bool is_last() const { return number == steps.begin; }
+  DEVICE int steps_left() const { return number - steps.begin; }
+  DEVICE void advance(int count = 1) { number -= count; }
+};

@@ -1,0 +1,33 @@
+// The Walk over a span of keys, last keys first, and then over any sink tokens.
+#pragma once
+#include "common/params.h"
+#include "keys/adjacent.cuh"
+#include "keys/counter.cuh"
+#include "keys/positions.cuh"
+
+// For the scheduler. Rows that see no key get one step all the same, in which everything is masked.
+template <int TILE_KEYS> DEVICE Steps plan_steps(const ScheduleParams&, const WorkItem&, const Sight& sight) {
+  const int first = tile_with<TILE_KEYS>(sight.any.begin), end = tiles_to<TILE_KEYS>(sight.any.end);
+  Steps steps{first};
+  if (SINK_TOKENS > 0 && sight.any.floor < SINK_TOKENS) {
+    steps.begin = tile_with<TILE_KEYS>(sight.any.floor);
+    steps.gap = max(0, min(first, end) - tiles_to<TILE_KEYS>(SINK_TOKENS));
+  }
+  steps.end = max(end - steps.gap, steps.begin + 1);
+  steps.plain_begin = tiles_to<TILE_KEYS>(sight.all.begin);
+  steps.plain_end = tile_with<TILE_KEYS>(max(sight.all.end, 0));
+  return steps;
+}
+
+struct Walk : StepCounter {
+  static constexpr bool DEAD_KEYS_AFTER_FIRST_STEP = HIDES_EARLY_KEYS;
+
+  DEVICE static Walk over(const AttentionParams&, const WorkItem& item) { return {{item.steps, item.steps.end - 1}}; }
+
+  DEVICE Step step() const {
+    int tile = number;
+    if (SINK_TOKENS > 0 && number >= ceil_div(SINK_TOKENS, KEYS)) tile += steps.gap;
+    const bool needs_mask = tile >= steps.plain_end || (HIDES_EARLY_KEYS && tile < steps.plain_begin);
+    return {tile, tile * KEYS, needs_mask};
+  }
+};

@@ -1,0 +1,1 @@
+attnjit_test(codegen_tests SOURCES pruning_test.cpp source_test.cpp)
