@@ -1,4 +1,5 @@
-// Every block of docs/tutorial.md is either a quote, or a command that is run here with what it prints.
+// Every block of the pages for newcomers is a picture, a quote from a file, a command that is run here with what it
+// prints, or more of what the last command printed.
 #include <sys/wait.h>
 
 #include "docs/markdown.h"
@@ -32,16 +33,21 @@ class Tutorial : public testing::Test {
   ScratchFolder root_;
 };
 
-TEST_F(Tutorial, CommandsPrintWhatThePageShows) {
+TEST_F(Tutorial, CommandsPrintWhatThePagesShow) {
   int commands = 0;
-  for (const CodeBlock& block : code_blocks(read_lines("docs/tutorial.md"))) {
-    if (!block.source.empty()) continue;
-    const testing::ScopedTrace place("docs/tutorial.md", block.line, "a block that is not a quote");
-    ASSERT_EQ(block.language, "console");
-    ASSERT_TRUE(block.lines.at(0).starts_with("$ "));
-    const std::string output = output_of(block.lines[0].substr(2));
-    EXPECT_TRUE(is_excerpt({block.lines.begin() + 1, block.lines.end()}, trimmed_lines(output))) << output;
-    ++commands;
+  for (const char* page : {"docs/tutorial.md", "docs/walkthrough.md", "CONTRIBUTING.md"}) {
+    Lines output;
+    for (CodeBlock& block : code_blocks(read_lines(page))) {
+      if (!block.source.empty() || block.language == "text") continue;
+      const testing::ScopedTrace place(page, block.line, "a block that is not from a file");
+      if (block.language == "console") {
+        ASSERT_TRUE(block.lines.at(0).starts_with("$ "));
+        output = trimmed_lines(output_of(block.lines[0].substr(2)));
+        block.lines.erase(block.lines.begin());
+        ++commands;
+      }
+      EXPECT_TRUE(is_excerpt(block.lines, output));
+    }
   }
   EXPECT_GT(commands, 0);
 }
