@@ -11,7 +11,7 @@ std::string hook_function(const Spec& spec, std::string_view result, std::string
   for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
     arrays += formatted(
         "  [[maybe_unused]] const HookArray<{0}> {1}{{attnjit_tensors.all.at[{2}], attnjit_tensors.counts}};\n",
-        Constant::alias({}, spec.tensors[i].dtype).value, spec.tensors[i].name, i);
+        tag_of(spec.tensors[i].dtype), spec.tensors[i].name, i);
   }
   return formatted(
       "\nDEVICE {0} {1}(HookCall attnjit_tensors, float score, int request, int head, int q_pos, int kv_pos) "

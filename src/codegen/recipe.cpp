@@ -4,7 +4,6 @@
 #include "support/formatted.h"
 
 namespace attnjit::detail {
-namespace {
 
 const char* tag_of(DType dtype) {
   switch (dtype) {
@@ -31,8 +30,6 @@ const char* tag_of(DType dtype) {
   }
   return "";
 }
-
-}  // namespace
 
 Constant Constant::integer(std::string name, long long value, std::string reason) {
   return {"int", std::move(name), std::to_string(value), std::move(reason)};

@@ -8,6 +8,9 @@
 
 namespace attnjit::detail {
 
+/// The type in templates/common/types.cuh that stands for `dtype`.
+const char* tag_of(DType dtype);
+
 /// One named value, type or file of a kernel's preamble.
 struct Constant {
   std::string type;  ///< "int", "bool", "float", an array such as "u64[]", "using" for a type alias, or "file".
@@ -18,7 +21,7 @@ struct Constant {
   static Constant integer(std::string name, long long value, std::string reason = {});
   static Constant flag(std::string name, bool value, std::string reason = {});
   static Constant real(std::string name, double value, std::string reason = {});
-  /// An alias of the tag in templates/common/types.cuh that stands for `dtype`.
+  /// An alias of `tag_of(dtype)`.
   static Constant alias(std::string name, DType dtype, std::string reason = {});
   /// An array in device memory, which may be indexed at run time.
   static Constant table(const std::string& element, std::string name, const std::vector<std::string>& values,

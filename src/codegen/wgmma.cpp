@@ -39,7 +39,7 @@ template <bool B_TRANSPOSED> DEVICE void wgmma({tag}, float (&d)[{count}], {a_ty
       : "l"(b), "r"(int{{accumulate}}), "n"(int{{B_TRANSPOSED}}), {a_inputs});
 }}
 )",
-      fmt::arg("tag", Constant::alias({}, shape.dtype).value), fmt::arg("count", count),
+      fmt::arg("tag", tag_of(shape.dtype)), fmt::arg("count", count),
       fmt::arg("a_type", shape.a_in_registers ? "const u32*" : "u64"), fmt::arg("flag", count + 1),
       fmt::arg("columns", shape.columns), fmt::arg("depth", fp8 ? 32 : 16), fmt::arg("type", type),
       fmt::arg("registers", wrapped(count, 22, ",\"\n      \"", operand)), fmt::arg("a", a),

@@ -119,7 +119,7 @@ Recipe mla_gather_recipe(const Spec& spec, Tuner& tuner) {
                                "a request's last key become 0.",
                                tuner);
   const int bytes =
-      std::max(row_bytes(spec.head_dim, *spec.kv_dtype), row_bytes(spec.head_dim, *spec.append.input_dtype));
+      std::max(format_of(spec).code_bytes(spec.head_dim), row_bytes(spec.head_dim, *spec.append.input_dtype));
   const int lanes = bytes > 1152 ? 16 : 8;
   choose_row_lanes(recipe, {lanes, "rows share a warp's look-ups, and still move in whole cache lines"}, tuner);
   return recipe;

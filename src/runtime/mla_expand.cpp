@@ -42,16 +42,15 @@ void Dispatch::mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream 
   using namespace detail;
   program_->require(Operation::mla_expand);
   const Spec& spec = program_->spec;
-  if (!has_any_tensor(args.cached) && !has_any_tensor(args.fresh))
-    refuse("cached and fresh are both missing; give one or both");
+  const bool has_cached = has_any_tensor(args.cached), has_fresh = has_any_tensor(args.fresh);
+  if (!has_cached && !has_fresh) refuse("cached and fresh are both missing; give one or both");
 
   ExpandParams params{};
-  params.batch = has_any_tensor(args.cached) ? key_params(spec, batch, cached_names.offsets, args.cached.offsets)
-                                             : key_params(spec, batch, fresh_names.offsets, args.fresh.offsets);
+  params.batch = has_cached ? key_params(spec, batch, cached_names.offsets, args.cached.offsets)
+                            : key_params(spec, batch, fresh_names.offsets, args.fresh.offsets);
   params.cached = expand_source(*program_, cached_names, args.cached, params.batch.requests);
   params.fresh = expand_source(*program_, fresh_names, args.fresh, params.batch.requests);
-  if (has_any_tensor(args.cached) && has_any_tensor(args.fresh) &&
-      params.fresh.nope_bytes != params.cached.nope_bytes) {
+  if (has_cached && has_fresh && params.fresh.nope_bytes != params.cached.nope_bytes) {
     refuse("fresh.k_rope has {} channels; accepted: those of cached.k_rope, {}", args.fresh.k_rope.shape[1],
            args.cached.k_rope.shape[1]);
   }

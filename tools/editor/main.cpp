@@ -51,9 +51,9 @@ std::vector<Recipe> example_recipes() {
 }
 
 /// The recipe's own constants. Branches that it rules out must parse too, so it borrows theirs from the others.
-std::string constants_of(const Recipe& recipe, const std::vector<Recipe>& others) {
+std::string constants_of(const Recipe& recipe, const std::vector<Part>& parts, const std::vector<Recipe>& others) {
   std::string code;
-  for (const Part& part : collect_parts(recipe)) {
+  for (const Part& part : parts) {
     for (const std::string& line : part.code) code += code_of(line) + '\n';
   }
   std::string text = "#include \"common/types.cuh\"\n";
@@ -97,9 +97,10 @@ void write_examples(const fs::path& root, const fs::path& folder) {
   nlohmann::json commands;
   for (std::size_t i = 0; i < recipes.size(); ++i) {
     const fs::path kernel = folder / formatted("{}-{}", i, recipes[i].launch.name);
-    write_into(kernel / "constants.h", constants_of(recipes[i], recipes));
+    const std::vector<Part> parts = collect_parts(recipes[i]);
+    write_into(kernel / "constants.h", constants_of(recipes[i], parts, recipes));
     for (const SourceFile& file : recipes[i].generated) write_into(kernel / file.path, "#pragma once\n" + file.text);
-    for (const Part& part : collect_parts(recipes[i])) {
+    for (const Part& part : parts) {
       if (left.erase(part.path) > 0) commands.push_back(command_for(root, part.path, kernel));
     }
   }
