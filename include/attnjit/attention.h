@@ -29,7 +29,7 @@ struct Workspace {
 struct Batch {
   // Queries.
   Tensor q_indptr{};  ///< Ragged: `[requests + 1]` token offsets, which need not start at 0.
-  Tensor q_lens{};    ///< Padded: `[requests]`.
+  Tensor q_lens{};    ///< Padded: `[requests]`. Beside `q_indptr`: how many of each request's tokens are used.
 
   // Keys in a paged cache: `page_table` with `kv_lens`, or the three CSR tensors.
   Tensor page_table{};     ///< `[requests, max_pages]`
@@ -39,17 +39,24 @@ struct Batch {
   Tensor last_page_len{};  ///< `[requests]`
   Tensor v_page_table{};   ///< Optional: V's own page ids, shaped and strided like `page_table` or `page_indices`.
 
-  // Keys with `page_size` 0: `kv_indptr`, or `kv_lens` for a linear cache.
+  // Keys with `page_size` 0: `kv_indptr`, or `kv_lens` for a linear cache. With both, `kv_lens` says how many of each
+  // request's rows are used.
   Tensor kv_indptr{};   ///< `[requests + 1]`
   Tensor cache_rows{};  ///< Optional `[requests]`: each request's row of a linear cache. Default: its own index.
 
   Tensor live_requests{};  ///< Optional `[1]`: requests from this index on are not read.
   Tensor q_positions{};    ///< Optional `[tokens]`, or `[requests, max_q_len]` when padded: positions of tree drafts.
+  Tensor key_ranges{};     ///< With `mask.range`: like `q_positions`, with a last dimension for `first` and `end`.
 };
 
 struct NamedTensor {
   std::string name{};
   Tensor tensor{};
+};
+
+struct NamedScalar {
+  std::string name{};
+  double value = 0;
 };
 
 /// One layer's tensors. Any strides will do if channels are adjacent and rows start on 16-byte boundaries.
@@ -64,9 +71,10 @@ struct AttentionArgs {
 
   Tensor q_rope{};  ///< Optional with `shared_kv`: Q's channels from `v_head_dim` on. `q` then holds the first ones.
   Tensor sinks{};   ///< f32 `[heads]`, when the spec has sinks.
-  Tensor alibi_slopes{};  ///< Optional f32 `[heads]`, for a shard of the heads.
+  Tensor alibi_slopes{};  ///< Optional f32 `[heads]` or `[requests, heads]`.
 
-  Tensor q_scale{};  ///< Optional positive f32 `[1]` or `[kv_heads]`: real value = stored value * scale.
+  /// Optional positive f32 `[1]`, `[kv_heads]` or `[requests, kv_heads]`: real value = stored value * scale.
+  Tensor q_scale{};
   Tensor k_scale{};
   Tensor v_scale{};
   Tensor k_block_scales{};  ///< nvfp4: fp8_e4m3, like `k` with `head_dim / 16` channels.
@@ -75,9 +83,29 @@ struct AttentionArgs {
   Tensor mask_bits{};    ///< Custom mask: uint8, low bit first, 1 is visible.
   Tensor mask_indptr{};  ///< `[requests + 1]`: each request's first byte in `mask_bits`.
 
-  std::vector<NamedTensor> tensors{};  ///< The dense arrays that the spec's `tensors` names.
+  std::vector<NamedTensor> tensors{};  ///< The arrays that the spec's `tensors` names.
 
   bool zero_padding = true;  ///< Rows that belong to no request get `out` 0 and `lse` -inf.
+
+  Tensor bias{};  ///< `[requests, heads, q, keys]`, with any strides. A dimension of size 1 is broadcast.
+
+  /// With `select`: `[tokens, lists, count]`, or `[requests, query blocks, lists, count]` if the batch is padded or
+  /// queries share a list. Any strides will do.
+  Tensor selected{};
+  Tensor selected_lens{};  ///< Optional, like `selected` without its last dimension.
+
+  std::vector<NamedScalar> scalars{};  ///< The numbers that the spec's `scalars` names.
+};
+
+/// The part of `AttentionArgs` that hides keys, for `Dispatch::survey`. Of the hooks' inputs it needs those of
+/// `mask_mod`.
+struct MaskArgs {
+  Tensor mask_bits{};
+  Tensor mask_indptr{};
+  Tensor selected{};
+  Tensor selected_lens{};
+  std::vector<NamedTensor> tensors{};
+  std::vector<NamedScalar> scalars{};
 };
 
 }  // namespace attnjit

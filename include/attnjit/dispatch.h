@@ -25,17 +25,20 @@ class Schedule {
   const Batch& batch() const { return batch_; }
   const Capacity& capacity() const { return capacity_; }
   const Workspace& workspace() const { return workspace_; }
+  /// Whether it came from `Dispatch::survey`.
+  bool surveyed() const { return surveyed_; }
 
  private:
   friend class Dispatch;
   Schedule(std::shared_ptr<const detail::Program> program, const Batch& batch, const Capacity& capacity,
-           const Workspace& workspace)
-      : program_(std::move(program)), batch_(batch), capacity_(capacity), workspace_(workspace) {}
+           const Workspace& workspace, bool surveyed = false)
+      : program_(std::move(program)), batch_(batch), capacity_(capacity), workspace_(workspace), surveyed_(surveyed) {}
 
   std::shared_ptr<const detail::Program> program_;
   Batch batch_;
   Capacity capacity_;
   Workspace workspace_;
+  bool surveyed_;
 };
 
 /// Loaded kernels, which belong to the GPU that was current at `Planner::load`. Calls only check their arguments and
@@ -52,17 +55,22 @@ class ATTNJIT_API Dispatch {
   /// Once per step: queues the kernel that turns the batch's lengths into a work list.
   Schedule schedule(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
                     Stream stream = nullptr) const;
-  /// What `schedule` returned for these same arguments, for a caller that could not keep it. Launches nothing.
-  Schedule resume(const Batch& batch, const Capacity& capacity, const Workspace& workspace) const {
-    return {program_, batch, capacity, workspace};
+  /// For layers that share a custom mask, the inputs of `mask_mod` or the lists of `select`: finds the tiles that these
+  /// leave, which each `run` would otherwise do for itself. Runs on the result must be given the same mask.
+  [[nodiscard]] Schedule survey(const Schedule& step, const MaskArgs& mask, Stream stream = nullptr) const;
+  /// What `schedule` or `survey` returned for these same arguments, for a caller that could not keep it. Launches
+  /// nothing.
+  Schedule resume(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
+                  bool surveyed = false) const {
+    return {program_, batch, capacity, workspace, surveyed};
   }
   /// Once per layer. Runs that share a workspace must be ordered on one stream.
   void run(const Schedule& step, const AttentionArgs& args, Stream stream = nullptr) const;
 
   // Each of these needs a plan for the operation of its name, and neither a schedule nor a workspace.
 
-  /// For debugging: reads the batch on the device, and throws for the first request whose offsets, lengths or page ids
-  /// would take `run` outside these tensors. Unlike every other call, it allocates and waits for the stream.
+  /// For debugging: reads the batch on the device, and throws for the first request whose offsets, lengths, page ids or
+  /// lists would take `run` outside these tensors. Unlike every other call, it allocates and waits for the stream.
   void check(const Batch& batch, const AttentionArgs& args, Stream stream = nullptr) const;
   void merge(const MergeArgs& args, Stream stream = nullptr) const;
   /// Takes the batch that attention takes: its queries are the new tokens, which its key lengths already count.

@@ -23,8 +23,22 @@ struct Mask {
   std::optional<int> sink_tokens{};  ///< Leading keys that stay visible outside the window.
   std::optional<int> chunk{};
   CustomMask custom = CustomMask::none;
+  std::optional<int> window_right{};  ///< How many keys after its own a query sees. Needs `causal` off.
+  bool range = false;                 ///< Each query sees one range of keys, from the batch's `key_ranges`.
 
   bool operator==(const Mask&) const = default;
+};
+
+enum class SelectPer { query, kv_head, head };
+
+/// Only the keys in the lists that `run` takes are visible.
+struct Select {
+  int count = 0;                     ///< The entries of a list.
+  int unit = 1;                      ///< The adjacent keys that one entry stands for.
+  SelectPer per = SelectPer::query;  ///< Whether heads have lists of their own.
+  int queries = 1;                   ///< The successive queries that share a list.
+
+  bool operator==(const Select&) const = default;
 };
 
 enum class RopeType { linear, dynamic, llama3, yarn, longrope };
@@ -70,8 +84,17 @@ struct PositionEncoding {
 struct HookTensor {
   std::string name{};
   DType dtype = DType::f32;
+  int rank = 0;  ///< 0 is a flat array, read as `name[i]`. Any other has strides, and is read as `name(i, j)`.
 
   bool operator==(const HookTensor&) const = default;
+};
+
+/// A run-time number that they may use.
+struct HookScalar {
+  std::string name{};
+  DType dtype = DType::f32;
+
+  bool operator==(const HookScalar&) const = default;
 };
 
 struct QkNorm {
@@ -114,6 +137,9 @@ struct ATTNJIT_API Spec {
   std::vector<HookTensor> tensors{};
   AppendOptions append{};
   bool batch_invariant = false;
+  std::optional<DType> bias{};  ///< Of the additive bias that `run` takes.
+  std::optional<Select> select{};
+  std::vector<HookScalar> scalars{};
 
   /// Parses and checks a JSON spec. The result is resolved.
   static Spec from_json(std::string_view text);

@@ -53,7 +53,9 @@ struct Declaration {
 /// A part as declarations.
 class Outline {
  public:
-  explicit Outline(const Part& part) : lines_(part.code), owners_(part.code.size(), -1) {
+  /// `argument` is the type that the kernel takes.
+  Outline(const Part& part, std::string_view argument)
+      : lines_(part.code), argument_(argument), owners_(part.code.size(), -1) {
     if (part.verbatim) {
       declarations_.push_back({.code = code_of(formatted("{}", fmt::join(lines_, "\n")))});
       std::ranges::fill(owners_, 0);
@@ -117,22 +119,44 @@ class Outline {
     const Names names = declared_names(code);
     declarations_.push_back({.names = names, .types = specialised_types(code, names), .parent = parent});
     std::fill(owners_.begin() + start_of_comment(lines_, first), owners_.begin() + end, index);
-    if (!type_declared_by(code_[head]).empty()) {
-      read(head + 1, end - 1, index, after_template(code_[head]).starts_with("struct "));
+    const std::string_view type = type_declared_by(code_[head]);
+    if (type.empty()) return;
+    read(head + 1, end - 1, index, type != argument_ && after_template(code_[head]).starts_with("struct "));
+    if (type == argument_) keep_layout(index + 1);
+  }
+
+  /// The host fills in the whole argument, so only members at its end may go: each is needed if a later one is.
+  void keep_layout(std::size_t first_member) {
+    for (std::size_t i = declarations_.size() - 1; i > first_member; --i) {
+      const Names& later = declarations_[i].names;
+      Names& names = declarations_[i - 1].names;
+      names.insert(names.end(), later.begin(), later.end());
     }
   }
 
   const Lines& lines_;
+  std::string_view argument_;
   Lines code_;
   std::vector<int> owners_;  ///< The declaration that each line belongs to, or -1.
   std::vector<Declaration> declarations_;
   bool needed_ = false;
 };
 
+std::string argument_type(const Part& entry) {
+  for (const std::string& line : entry.code) {
+    const std::size_t marker = line.find("__grid_constant__ ");
+    if (marker != std::string::npos) return std::string(words_of(std::string_view(line).substr(marker))[1]);
+  }
+  return {};
+}
+
 }  // namespace
 
 void drop_unused(std::vector<Part>& parts) {
-  std::vector<Outline> outlines(parts.begin(), parts.end());
+  const std::string argument = argument_type(parts.back());
+  std::vector<Outline> outlines;
+  outlines.reserve(parts.size());
+  for (const Part& part : parts) outlines.emplace_back(part, argument);
   outlines.back().need();
   std::unordered_set<std::string_view> mentioned;
   for (bool more = true; more;) {

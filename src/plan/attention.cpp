@@ -1,7 +1,9 @@
-// An attention plan: the scheduler, a prefill and a decode kernel of the target's family, and the combining kernel.
+// An attention plan: the scheduler, a prefill and a decode kernel of the target's family, the combining kernel, and
+// the survey that some masks need.
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/hooks.h"
 #include "plan/facts.h"
 #include "plan/family.h"
 #include "plan/recipes.h"
@@ -50,7 +52,7 @@ Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string pu
                 .purpose = std::move(purpose),
                 .summary = std::move(summary),
                 .entry = formatted("schedule/{}.cu", launch.name),
-                .facts = layout_facts(spec)};
+                .facts = item_facts(spec)};
   extend(recipe.facts, {
                            Constant::integer("THREADS", launch.threads),
                            Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
@@ -59,42 +61,66 @@ Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string pu
   return recipe;
 }
 
-Recipe schedule_recipe(const Spec& spec, const Recipe& prefill, const Recipe& decode, Tuner& tuner) {
+std::vector<Constant> tile_facts(const Recipe& prefill, const Recipe& decode) {
+  return {
+      Constant::integer("PREFILL_ROWS", prefill.launch.tile_rows),
+      Constant::integer("PREFILL_KEYS", prefill.launch.tile_keys),
+      Constant::integer("DECODE_ROWS", decode.launch.tile_rows),
+      Constant::integer("DECODE_KEYS", decode.launch.tile_keys),
+  };
+}
+
+Recipe schedule_recipe(const Spec& spec, const Target& target, const Recipe& prefill, const Recipe& decode,
+                       Tuner& tuner) {
   Recipe recipe = small_kernel(
       spec, {.name = "schedule", .threads = 512, .shared_bytes = 28 * 1024},
       "turns a batch's lengths into balanced work lists",
       "It cuts each request's query rows into items, and finds the steps of each. Where whole items would leave blocks "
       "idle, it splits their keys. Then it sorts them, longest first, into a list for prefill and one for decode.");
   extend(recipe.facts, score_facts(spec));
+  extend(recipe.facts, tile_facts(prefill, decode));
   extend(recipe.facts, {
-                           Constant::integer("PREFILL_ROWS", prefill.launch.tile_rows),
-                           Constant::integer("PREFILL_KEYS", prefill.launch.tile_keys),
-                           Constant::integer("DECODE_ROWS", decode.launch.tile_rows),
-                           Constant::integer("DECODE_KEYS", decode.launch.tile_keys),
                            Constant::integer("DECODE_REQUEST_ROWS", decode.launch.request_rows),
                            Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
-                           Constant::integer("MAX_KV_LEN", limits::kv_len),
                        });
-  recipe.choices = {walk_choice(spec)};
+  recipe.choices = {walk_choice(spec), empty_items_choice(spec, Phase::prefill, target)};
   extend(recipe.choices, cost_model(spec, prefill, decode, tuner));
+  return recipe;
+}
+
+/// Lists alone are little work, so small blocks take more of them at once.
+Recipe survey_recipe(Spec spec, const Recipe& prefill, const Recipe& decode) {
+  const bool looks_at_pairs = spec.mask.custom != CustomMask::none || surveys_mask_mod(spec);
+  const int threads = looks_at_pairs ? 512 : 64;
+  Recipe recipe = small_kernel(
+      spec, {.name = "survey", .threads = threads, .shared_bytes = 11 * threads, .blocks_per_sm = 1024 / threads},
+      "lists the tiles in which an item sees a key",
+      "It goes through the units that an item's list names, or else through all of its tiles. Those that the masks "
+      "hide get no step, and those that they show whole get a step that needs no mask.");
+  extend(recipe.facts, score_facts(spec));
+  extend(recipe.facts, tile_facts(prefill, decode));
+  recipe.facts.push_back(Constant::flag("MASK_MOD_BY_HEAD", hook_uses(spec.mask_mod, "head")));
+  spec.score_mod.clear();
+  if (!surveys_mask_mod(spec)) spec.mask_mod.clear();
+  recipe.generated.push_back(hooks(spec));
   return recipe;
 }
 
 /// Hopper's own decode kernel loads with TMA and takes 64 rows, so it keeps 16-bit caches and large groups.
 bool streams_decode(const Spec& spec, const Target& target, Tuner& tuner) {
-  const bool pays = target.arch != Arch::sm_90a || (quantised(*spec.kv_dtype) && group_size(spec) <= 16);
+  const bool pays = target.arch != Arch::sm_90a || (quantised(*spec.kv_dtype) && item_heads(spec) <= 16);
   return tuner.pick("decode", "STREAMING", {can_stream(spec) && pays ? 1 : 0}, 0, can_stream(spec) ? 1 : 0).value != 0;
 }
 
 }  // namespace
 
 Recipe check_recipe(const Spec& spec) {
-  Recipe recipe = small_kernel(spec, {.name = "check", .threads = 1024, .shared_bytes = 8},
-                               "finds the first request with a bad length or page id",
-                               "It holds each request's lengths, offsets and live page ids against the sizes of the "
-                               "tensors, and writes the first value that lies outside its bounds.");
+  Recipe recipe =
+      small_kernel(spec, {.name = "check", .threads = 1024, .shared_bytes = 33 * kib},
+                   "finds the first request with a bad length, page id or list",
+                   "It holds each request's lengths, offsets, lists and live page ids against the sizes of the "
+                   "tensors, and writes the first value that lies outside its bounds.");
   extend(recipe.facts, score_facts(spec));
-  recipe.facts.push_back(Constant::integer("MAX_KV_LEN", limits::kv_len));
   return recipe;
 }
 
@@ -108,11 +134,13 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   Recipe decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
                                                       : plan(spec, Phase::decode, target, tuner);
   // Three blocks leave each thread the registers for a batch of loads.
-  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 64, .blocks_per_sm = 3},
+  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 80, .blocks_per_sm = 3},
                                       "joins split results and clears padding rows",
                                       "Where the keys of a row were split, it weighs the partial results by their "
                                       "softmax sums and writes the row. Rows that belong to no request become 0.");
-  return {schedule_recipe(spec, prefill, decode, tuner), prefill, decode, combine};
+  std::vector<Recipe> recipes{schedule_recipe(spec, target, prefill, decode, tuner), prefill, decode, combine};
+  if (is_surveyed(spec)) recipes.push_back(survey_recipe(spec, prefill, decode));
+  return recipes;
 }
 
 }  // namespace attnjit::detail

@@ -59,8 +59,12 @@ void choose_row_lanes(Recipe& recipe, Pick preferred, Tuner& tuner) {
 std::vector<Constant> write_facts(const Spec& spec) {
   const AppendOptions& append = spec.append;
   const std::vector<int>& sections = append.mrope_sections;
+  const DType input = *append.input_dtype;
   std::vector<Constant> facts{
-      Constant::alias("RoundedType", quantised(spec.dtype) ? *append.input_dtype : spec.dtype,
+      Constant::alias("RoundedType",
+                      quantised(input)        ? DType::f32
+                      : quantised(spec.dtype) ? input
+                                              : spec.dtype,
                       "what values are rounded to before they are quantised"),
       Constant::flag("BIAS", append.bias),
       Constant::flag("QK_NORM", append.qk_norm.has_value()),

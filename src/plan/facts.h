@@ -11,6 +11,9 @@ namespace attnjit::detail {
 /// Heads, dims, dtypes and the page size.
 std::vector<Constant> layout_facts(const Spec& spec);
 
+/// The same for the kernels that handle work items, whose heads `select` may keep apart.
+std::vector<Constant> item_facts(const Spec& spec);
+
 /// What templates/attention/angles.cuh needs, for a spec with RoPE.
 std::vector<Constant> rope_facts(const PositionEncoding& rope);
 

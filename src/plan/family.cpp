@@ -42,12 +42,17 @@ Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, in
   return choice("PREFETCH_KEYS", tuner.pick(kernel_name(phase), "PREFETCH_KEYS", keys, 0, 1024));
 }
 
+Constant empty_items_choice(const Spec& spec, Phase phase, const Target& target) {
+  const bool clears = phase == Phase::prefill && target.arch == Arch::sm_90a && (spec.mask.range || is_surveyed(spec));
+  return Constant::flag("CLEARS_EMPTY_ITEMS", clears, clears ? "the mask may leave many rows with no key" : "");
+}
+
 Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands) {
   Recipe recipe;
   recipe.purpose = phase == Phase::decode ? "attention for requests with few query tokens"
                                           : "attention for requests with many query tokens";
   recipe.summary = attention_summary(spec);
-  recipe.facts = layout_facts(spec);
+  recipe.facts = item_facts(spec);
   extend(recipe.facts, score_facts(spec));
   extend(recipe.facts,
          {

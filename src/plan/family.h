@@ -13,7 +13,7 @@ namespace attnjit::detail {
 
 enum class Phase { prefill, decode };
 
-constexpr int mailbox_bytes = 176;  ///< Of a `Mailbox` with two items.
+constexpr int mailbox_bytes = 208;  ///< Of a `Mailbox` with two items.
 
 inline const char* kernel_name(Phase phase) { return phase == Phase::decode ? "decode" : "prefill"; }
 
@@ -42,6 +42,9 @@ double key_bytes(const Spec& spec);
 
 /// The keys that a block asks the L2 cache for while the previous kernel ends.
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner);
+
+/// Whether a kernel writes the rows that see no key without taking a step for them.
+Constant empty_items_choice(const Spec& spec, Phase phase, const Target& target);
 
 /// A recipe with all that does not depend on the family.
 Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands);

@@ -82,7 +82,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
                    {shape.operands.values, shape.columns(), true}));
 
   extend(recipe.choices, {
-                             held_steps_choice(true),
+                             held_steps_choice(spec, true),
                              choice("ROWS", shape.rows),
                              choice("KEYS", shape.keys),
                              Constant::integer("COLUMNS", shape.columns(), "of V, for each consumer group"),
@@ -98,6 +98,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
   if (!shape.wide) extend(recipe.choices, overlap_choices(shape, kernel_name(phase), tuner));
+  recipe.choices.push_back(empty_items_choice(spec, phase, target));
   recipe.choices.push_back(prefetch_choice(spec, phase, target, 1, tuner));
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8())

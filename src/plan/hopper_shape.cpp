@@ -2,6 +2,7 @@
 
 #include "plan/facts.h"
 #include "plan/format.h"
+#include "plan/walk.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
@@ -12,7 +13,8 @@ Operands choose_operands(const Spec& spec, Phase phase) {
   const bool stored = spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3;
   const bool fits =
       spec.head_dim % 16 == 0 && spec.head_dim <= 256 && *spec.v_head_dim % 16 == 0 && *spec.v_head_dim <= 128;
-  if (phase == Phase::prefill && stored && fits && !spec.shared_kv && !rotates_on_read(spec)) {
+  if (phase == Phase::prefill && stored && fits && !spec.shared_kv && !rotates_on_read(spec) &&
+      spec.bias != DType::f32) {
     return {DType::fp8_e4m3, DType::fp8_e4m3};
   }
   return wide_operands(spec);
@@ -27,8 +29,9 @@ Pick preferred_rows(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   if (shape.wide) return {64, "two groups share the rows, as one cannot hold all of V's columns"};
   if (shape.decode) return {64, "one consumer group keeps up with memory"};
-  if (spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma && shape.built_in_scores() &&
-      !has_alibi(spec)) {
+  if (spec.select && spec.select->queries * item_heads(spec) <= 64) return {64, "no more rows share a list"};
+  if (!spec.select && spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma &&
+      shape.built_in_scores() && !has_alibi(spec)) {
     return {192, "small heads are bound by the softmax, which three groups overlap better"};
   }
   if (spec.head_dim > 320) return {64, "more rows of Q would leave no room for K"};
@@ -41,6 +44,14 @@ Pick preferred_keys(const HopperShape& shape) {
   const bool small = shape.decode || shape.loaders.value == 256;
   if (shape.columns() > 128) return {small ? 64 : 96, "the most that registers allow beside the accumulator"};
   return {128, "the most that registers allow beside Q and the accumulator"};
+}
+
+/// A step's bias waits in registers, beside the scores, the weights and the accumulator.
+Pick keys_beside_bias(const HopperShape& shape, const Pick& most, int step) {
+  if (!shape.spec.bias) return most;
+  const int room = (shape.loaders.value == 256 ? 160 : 192) - shape.columns() / 2;
+  const int keys = std::max(step, room * 64 / (48 + bits(*shape.spec.bias)) / 32 * 32 / step * step);
+  return keys < most.value ? Pick{keys, "the most that registers allow beside the bias"} : most;
 }
 
 Pick preferred_stages(const HopperShape& shape) {
@@ -66,7 +77,8 @@ Pick preferred_lookahead(const HopperShape& shape) {
 void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
   const bool fits = !shape.wide && spec.head_dim <= 128 && shape.columns() <= 128 && shape.rows.value == 128 &&
-                    shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && !has_hooks(spec);
+                    shape.keys.value <= 128 && (shape.loader != Loader::preparing || shape.fp8()) && !has_hooks(spec) &&
+                    !spec.bias;
   shape.queries_in_registers = tuner.pick(
       kernel, "QUERIES_IN_REGISTERS",
       fits ? Pick{1, "it saves shared memory bandwidth and frees Q's buffer early"} : Pick{0, "no registers to spare"},
@@ -117,7 +129,8 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
 
   const int key_step = shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
   const int most_keys = shape.loader == Loader::tma && spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
-  shape.keys = tuner.pick(kernel, "KEYS", preferred_keys(shape), key_step, most_keys, key_step);
+  const Pick keys = keys_for_units(spec, keys_beside_bias(shape, preferred_keys(shape), key_step), key_step);
+  shape.keys = tuner.pick(kernel, "KEYS", keys, key_step, most_keys, key_step);
   while (true) {
     choose_query_path(shape, kernel, tuner);
     shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape), shape.widened() ? 1 : 2, 6);

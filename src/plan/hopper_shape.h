@@ -13,7 +13,7 @@ namespace attnjit::detail {
 enum class Loader { tma, gather, preparing };
 
 struct HopperShape {
-  static constexpr int bookkeeping_bytes = 1536;  // the mailbox and the barriers
+  static constexpr int bookkeeping_bytes = 1792;  // the mailbox and the barriers
 
   const Spec& spec;
   Operands operands;
@@ -24,8 +24,8 @@ struct HopperShape {
 
   bool fp8() const { return operands.scores == DType::fp8_e4m3; }
   bool widened() const { return *spec.kv_dtype != operands.scores; }
-  /// Whether the consumers' registers are free of hooks and mask bits.
-  bool built_in_scores() const { return !has_hooks(spec) && spec.mask.custom == CustomMask::none; }
+  /// Whether the consumers' registers are free of hooks, mask bits and a bias.
+  bool built_in_scores() const { return !has_hooks(spec) && spec.mask.custom == CustomMask::none && !spec.bias; }
   int consumer_groups() const { return wide ? 2 : rows.value / 64; }
   int threads() const { return loaders.value + 128 * consumer_groups(); }
   int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }

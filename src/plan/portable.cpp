@@ -50,7 +50,7 @@ std::vector<Layout> layouts(const Spec& spec, Phase phase) {
     add({1, 4, 1, std::max(spec.head_dim, v_dim) > 128 ? 32 : 64, "few rows, so the warps divide V's columns"}, 16);
     return all;
   }
-  const bool lean = !has_hooks(spec) && !has_alibi(spec) && spec.mask.custom == CustomMask::none &&
+  const bool lean = !has_hooks(spec) && !has_alibi(spec) && spec.mask.custom == CustomMask::none && !spec.bias &&
                     !rotates_on_read(spec) && !quantised(*spec.kv_dtype);
   const bool small = std::max(spec.head_dim, v_dim) <= 64;
   if (v_dim <= 128 && lean) add({4, 1, 2, small ? 96 : 64, "32 rows a warp halve the reads of K and V"}, 64);
@@ -69,8 +69,8 @@ PortableShape choose_portable_shape(const Spec& spec, Phase phase, const Target&
   for (const Layout& layout : layouts(spec, phase)) {
     PortableShape shape{spec, layout};
     const int step = shape.threads() / 8;
-    shape.keys =
-        tuner.pick(kernel, "KEYS", {layout.keys, "the most that registers and shared memory allow"}, step, 128, step);
+    const Pick most{layout.keys, "the most that registers and shared memory allow"};
+    shape.keys = tuner.pick(kernel, "KEYS", keys_for_units(spec, most, step), step, 128, step);
     const int deep = std::clamp(64 * kib / shape.stage_bytes(), 3, 8);
     shape.stages = tuner.pick(kernel, "STAGES",
                               phase == Phase::decode ? Pick{deep, "enough tiles in flight to saturate memory"}
@@ -105,7 +105,7 @@ Recipe plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner&
                    .tile_keys = shape.keys.value,
                    .request_rows = phase == Phase::decode ? 2 * shape.rows() : 0};
   extend(recipe.choices, {
-                             held_steps_choice(false),
+                             held_steps_choice(spec, false),
                              Constant::integer("ROWS", shape.rows(), shape.layout.reason),
                              Constant::integer("BANDS", shape.layout.bands, "of 16 rows, for each warp"),
                              Constant::integer("COLUMNS", shape.columns(), "of V, for each warp"),

@@ -35,9 +35,8 @@ struct StreamingShape {
 StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tuner& tuner) {
   const char* kernel = kernel_name(Phase::decode);
   StreamingShape shape{spec};
-  shape.keys =
-      tuner.pick(kernel, "KEYS", {shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"},
-                 64, 128, 64);
+  const Pick most{shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"};
+  shape.keys = tuner.pick(kernel, "KEYS", keys_for_units(spec, most, 64), 64, 128, 64);
   const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / streaming_warps), 3, 6);
   shape.stages = tuner.pick(kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
   while (shape.fitting_blocks(target) == 0 && !shape.stages.forced && shape.stages.value > 2) {
@@ -71,7 +70,7 @@ Recipe plan_streaming(const Spec& spec, const Target& target, Tuner& tuner) {
                    .tile_keys = shape.keys.value,
                    .request_rows = 2 * mma_rows};
   extend(recipe.choices, {
-                             held_steps_choice(false),
+                             held_steps_choice(spec, false),
                              Constant::integer("ROWS", mma_rows, "those of one mma.sync"),
                              Constant::integer("COLUMNS", shape.columns(), "of the result, for each warp to write"),
                              choice("KEYS", shape.keys),

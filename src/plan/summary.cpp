@@ -25,7 +25,10 @@ std::string visibility(const Spec& spec) {
     rules.push_back(formatted("less than {} positions before it{}", *mask.window,
                               mask.sink_tokens ? formatted(" or among the first {}", *mask.sink_tokens) : ""));
   }
+  if (mask.window_right) rules.push_back(formatted("at most {} positions after it", *mask.window_right));
   if (mask.chunk) rules.push_back(formatted("in its own chunk of {}", *mask.chunk));
+  if (mask.range) rules.emplace_back("in its own range");
+  if (spec.select) rules.push_back(formatted("in one of its list's units of {}", spec.select->unit));
   if (mask.custom != CustomMask::none) rules.emplace_back("allowed by the caller's mask bits");
   if (!spec.mask_mod.empty()) rules.emplace_back("allowed by mask_mod");
   if (rules.empty()) return "A query sees all keys of its request.";
@@ -41,6 +44,7 @@ std::string attention_summary(const Spec& spec) {
   if (rotates_on_read(spec)) text.emplace_back("RoPE turns Q and K as they are read.");
   if (spec.softcap) text.push_back(formatted("A tanh keeps the logits within {:.6g}.", *spec.softcap));
   if (has_alibi(spec)) text.emplace_back("ALiBi lowers them with distance.");
+  if (spec.bias) text.push_back(formatted("The caller's {} bias is added to them.", name(*spec.bias)));
   if (!spec.score_mod.empty()) text.emplace_back("score_mod has the last word on each logit.");
   if (spec.sinks) text.emplace_back("Each head's sink logit joins the softmax's sum.");
   text.push_back(formatted("Q and K have {} channels, and V {} {}.", spec.head_dim,

@@ -1,18 +1,18 @@
+// Which keys an item sees, as far as that shapes the kernels.
 #pragma once
 
 #include "codegen/recipe.h"
+#include "plan/tuner.h"
 
 namespace attnjit::detail {
 
 /// The file of templates/keys/ that says which keys an item sees. The scheduler and both kernels get the same one.
-inline Constant walk_choice(const Spec&) {
-  return Constant::file("WALK", "keys/range.cuh", "the built-in masks show a span of keys");
-}
+Constant walk_choice(const Spec& spec);
 
 /// Whether a Walk keeps its item's `Steps` in registers, or reads them from shared memory.
-inline Constant held_steps_choice(bool copied) {
-  if (copied) return {"using", "HeldSteps", "struct Steps", "a step has no time to wait for shared memory"};
-  return {"using", "HeldSteps", "const struct Steps&", "a copy would cost registers"};
-}
+Constant held_steps_choice(const Spec& spec, bool in_a_hurry);
+
+/// A step has the keys of one unit of `select`, so this cuts `most` to a multiple of `step` that wastes few.
+Pick keys_for_units(const Spec& spec, const Pick& most, int step);
 
 }  // namespace attnjit::detail

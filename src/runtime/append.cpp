@@ -59,12 +59,13 @@ PartParams query_part(const Spec& spec, const TokenWrite& write, const Tensor& q
     check_absent("q_scale", args.q_scale, why);
     return part;
   }
+  write.check_queries("q");
   const Extent heads{"heads", spec.heads};
   const Extent channels{"head_dim", spec.head_dim};
   part.in = write.input("q", q, heads, channels);
   part.bias = bias_view(spec, "q_bias", args.q_bias, heads, channels);
   part.norm = norm_weights(spec, "q_norm", args.q_norm);
-  part.scale = scale_param("q_scale", args.q_scale, spec.dtype, spec);
+  part.scale = write.scale("q_scale", args.q_scale, spec.dtype);
   if (!args.q_out) write.check_in_place("q", q);
   part.out = args.q_out ? write.output("q_out", args.q_out, spec.dtype, heads, channels) : part.in;
   if (args.q_out || args.q_bias || args.q_norm || rotates_on_write(spec)) part.warps = write.warps(spec.heads);
@@ -96,7 +97,7 @@ void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream)
   params.k.warps = write.warps(kv_heads.size);
   params.k.bias = bias_view(spec, "k_bias", args.k_bias, kv_heads, k_channels);
   params.k.norm = norm_weights(spec, "k_norm", args.k_norm);
-  params.k.scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
+  params.k.scale = write.scale("k_scale", args.k_scale, *spec.kv_dtype);
   if (args.k_out) params.k.out = write.output("k_out", args.k_out, input, kv_heads, k_channels);
   params.k.cache =
       cache_params(spec, batch, {"k_cache", args.k_cache, "k_block_scales", args.k_block_scales, k_channels},
@@ -113,7 +114,7 @@ void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream)
     params.v.warps = params.k.warps;
     params.v.in = write.input("v", v, kv_heads, v_channels);
     params.v.bias = bias_view(spec, "v_bias", args.v_bias, kv_heads, v_channels);
-    params.v.scale = scale_param("v_scale", args.v_scale, *spec.kv_dtype, spec);
+    params.v.scale = write.scale("v_scale", args.v_scale, *spec.kv_dtype);
     params.v.cache =
         cache_params(spec, batch, {"v_cache", args.v_cache, "v_block_scales", args.v_block_scales, v_channels},
                      params.tokens.batch.v_table, Access::write);

@@ -4,6 +4,7 @@
 
 #include "attnjit/dispatch.h"
 #include "runtime/attention_args.h"
+#include "runtime/mask_args.h"
 #include "runtime/workspace.h"
 #include "spec/traits.h"
 #include "support/fail.h"
@@ -61,6 +62,56 @@ void encode_maps(const Device& device, const AttentionArgs& args, int box_rows, 
   if (args.v) device.encode_tensor_map(&params.v_map, map_shape(args.v, params.v, box_rows, stand_in));
 }
 
+ScheduleParams schedule_params(const Schedule& step, const BatchParams& batch, const WorkLayout& layout) {
+  const Workspace& workspace = step.workspace();
+  const Capacity& capacity = step.capacity();
+  ScheduleParams params{};
+  params.batch = batch;
+  params.header = at<WorkHeader>(workspace, layout.header);
+  params.wholes = at<WorkItem>(workspace, layout.wholes);
+  params.costs = at<ItemCost>(workspace, layout.costs);
+  for (int list = 0; list < LISTS; ++list) {
+    params.items[list] = at<WorkItem>(workspace, layout.items[list]);
+    params.split_items[list] = at<WorkItem>(workspace, layout.split_items[list]);
+    params.blocks[list] = layout.blocks[list];
+  }
+  params.most_tokens = capacity.query_tokens / (is_padded(step.batch()) ? std::max(batch.requests, 1) : 1);
+  params.max_wholes = layout.max_wholes;
+  params.max_splits = layout.max_splits;
+  params.partial_rows = layout.partial_rows;
+  params.side_by_side = layout.side_by_side;
+  params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_splits);
+  params.empty_items = at<WorkItem>(workspace, layout.empty_items);
+  params.step_lists = {at<int>(workspace, layout.step_lists), layout.list_room};
+  return params;
+}
+
+/// Lists the steps of the items that `schedule` has cut, and then has the scheduler split and sort them.
+void launch_survey(const Program& program, const Schedule& step, const WorkLayout& layout, const BatchParams& batch,
+                   const MaskParams& mask, Stream stream) {
+  ScheduleParams sort = schedule_params(step, batch, layout);
+  sort.after_survey = 1;
+  const SurveyParams survey{batch, &sort.header->count, sort.wholes, sort.costs, sort.step_lists, mask};
+  const LoadedKernel& surveyor = *program.find("survey");
+  const std::int64_t lists = std::int64_t{layout.max_wholes} * select_lists(program.spec);
+  const int blocks =
+      static_cast<int>(std::clamp<std::int64_t>(lists, 1, most_blocks(program, step.capacity(), surveyor)));
+  program.launch(surveyor, blocks, survey, Order::early, stream);
+  program.launch(*program.find("schedule"), 1, sort, Order::early, stream);
+}
+
+/// Whether the survey depends on the batch alone, so that `schedule` can make it.
+bool surveys_with_schedule(const Program& program) {
+  const Spec& spec = program.spec;
+  if (program.find("survey") == nullptr || spec.select || spec.mask.custom != CustomMask::none) return false;
+  const auto is_used = [&](const auto& input) { return hook_uses(spec.mask_mod, input.name); };
+  return std::ranges::none_of(spec.tensors, is_used) && std::ranges::none_of(spec.scalars, is_used);
+}
+
+bool surveys_in_run(const Program& program) {
+  return program.find("survey") != nullptr && !surveys_with_schedule(program);
+}
+
 }  // namespace
 
 std::size_t Dispatch::workspace_bytes(const Capacity& capacity) const { return work_layout(*program_, capacity).bytes; }
@@ -72,28 +123,30 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
   if (!uses_positions(spec()) && !rotates_on_write(spec())) {
     check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE or hook");
   }
-  ScheduleParams params{};
-  params.batch = batch_params(spec(), batch);
-  if (params.batch.requests > capacity.requests) {
-    refuse("the batch has {} requests; accepted: up to capacity.requests, {}", params.batch.requests,
-           capacity.requests);
+  if (spec().mask.range) {
+    token_view("key_ranges", batch.key_ranges, DType::int32, batch, {{"first and end", 2}});
+  } else {
+    check_absent("key_ranges", batch.key_ranges, "the spec has no mask.range");
   }
-  params.header = at<WorkHeader>(workspace, layout.header);
-  params.wholes = at<WorkItem>(workspace, layout.wholes);
-  params.costs = at<ItemCost>(workspace, layout.costs);
-  for (int list = 0; list < LISTS; ++list) {
-    params.items[list] = at<WorkItem>(workspace, layout.items[list]);
-    params.split_items[list] = at<WorkItem>(workspace, layout.split_items[list]);
-    params.blocks[list] = layout.blocks[list];
+  const BatchParams checked = batch_params(spec(), batch);
+  if (checked.requests > capacity.requests) {
+    refuse("the batch has {} requests; accepted: up to capacity.requests, {}", checked.requests, capacity.requests);
   }
-  params.most_tokens = capacity.query_tokens / (batch.q_lens ? std::max(params.batch.requests, 1) : 1);
-  params.max_wholes = layout.max_wholes;
-  params.max_splits = layout.max_splits;
-  params.partial_rows = layout.partial_rows;
-  params.side_by_side = layout.side_by_side;
-  params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_splits);
-  program_->launch(*program_->find("schedule"), 1, params, Order::early, stream);
-  return {program_, batch, capacity, workspace};
+  Schedule step{program_, batch, capacity, workspace};
+  program_->launch(*program_->find("schedule"), 1, schedule_params(step, checked, layout), Order::early, stream);
+  if (surveys_with_schedule(*program_)) launch_survey(*program_, step, layout, checked, {}, stream);
+  return step;
+}
+
+Schedule Dispatch::survey(const Schedule& step, const MaskArgs& mask, Stream stream) const {
+  const Program& program = *program_;
+  program.require(Operation::attention);
+  if (step.program_ != program_) check_shared_schedule(*step.program_, program);
+  const BatchParams batch = batch_params(spec(), step.batch());
+  const MaskParams params = mask_params(spec(), step.batch(), batch, mask, step.workspace().data);
+  if (surveys_in_run(program))
+    launch_survey(program, step, work_layout(program, step.capacity()), batch, params, stream);
+  return {step.program_, step.batch(), step.capacity(), step.workspace(), true};
 }
 
 void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream stream) const {
@@ -103,13 +156,17 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   const Workspace& workspace = step.workspace();
   const WorkLayout layout = work_layout(program, step.capacity());
   AttentionParams params = attention_params(program.spec, step.batch(), args);
-  const std::int64_t rows = params.sizes.tokens * (step.batch().q_lens ? args.q.shape[0] : 1);
+  const std::int64_t rows = params.sizes.tokens * (is_padded(step.batch()) ? args.q.shape[0] : 1);
   if (rows > step.capacity().query_tokens) {
     refuse("q has {} tokens; accepted: up to capacity.query_tokens, {}", rows, step.capacity().query_tokens);
   }
   if (rows == 0) return;
+  if (!step.surveyed() && surveys_in_run(program))
+    launch_survey(program, step, layout, params.batch, params.mask, stream);
   WorkHeader* header = at<WorkHeader>(workspace, layout.header);
   params.outputs.partials = {at<float>(workspace, layout.partial_out), at<float>(workspace, layout.partial_totals)};
+  params.empty_items = at<WorkItem>(workspace, layout.empty_items);
+  params.step_lists = {at<int>(workspace, layout.step_lists), layout.list_room};
 
   CombineParams combine{params.batch, params.outputs, header, {}, params.sizes.tokens, args.zero_padding};
   int encoded_box_rows = 0;
@@ -130,9 +187,8 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
 
   // Only split prefill items have enough rows for more than one block on each multiprocessor.
   const LoadedKernel& combiner = *program.find("combine");
-  const int sms = program.device->info().sms;
-  const int usable = std::min(sms, step.capacity().max_sms.value_or(sms));
-  const int blocks = layout.blocks[PREFILL_LIST] > 0 && usable == sms ? sms * combiner.record.blocks_per_sm : usable;
+  const int most = most_blocks(program, step.capacity(), combiner);
+  const int blocks = layout.blocks[PREFILL_LIST] > 0 ? most : std::min(most, program.device->info().sms);
   program.launch(combiner, blocks, combine, Order::beside, stream);
 }
 

@@ -1,16 +1,14 @@
 #include "runtime/attention_args.h"
 
-#include <algorithm>
-#include <iterator>
+#include <cstdint>
+#include <limits>
 
-#include "spec/limits.h"
+#include "runtime/mask_args.h"
 #include "spec/traits.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
 namespace {
-
-static_assert(std::size(HookTensors{}.at) == limits::hook_tensors);
 
 void read_queries(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
   const Extent heads{"heads", spec.heads};
@@ -25,8 +23,9 @@ void read_queries(const Spec& spec, const Batch& batch, const AttentionArgs& arg
     if (spec.shared_kv && params.q.data != nullptr) params.q_tail.data += v_dim * element_bytes(spec.dtype);
   }
   params.sizes.tokens = static_cast<int>(args.q.shape[args.q.rank - 3]);
-  params.q_scale = scale_param("q_scale", args.q_scale, spec.dtype, spec);
+  params.q_scale = scale_param("q_scale", args.q_scale, spec.dtype, spec, params.batch.requests);
   if (batch.q_positions) token_view("q_positions", batch.q_positions, DType::int32, batch, {}, args.q);
+  if (spec.mask.range) token_view("key_ranges", batch.key_ranges, DType::int32, batch, {{"first and end", 2}}, args.q);
 }
 
 void read_outputs(const Spec& spec, const Batch& batch, const AttentionArgs& args, Outputs& outputs) {
@@ -68,7 +67,7 @@ void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args
   read_cache(spec, batch, {"k", "k_block_scales", "head_dim", "head_dim / 2", "head_dim / 16"}, spec.head_dim, args.k,
              args.k_block_scales, params.k, params.k_block_scales);
   params.sizes.kv_rows = static_cast<int>(args.k.shape[args.k.rank - 3]);
-  params.k_scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
+  params.k_scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec, params.batch.requests);
   if (spec.shared_kv) {
     constexpr std::string_view why = "the spec has shared_kv, so V is part of k";
     check_absent("v", args.v, why);
@@ -78,7 +77,7 @@ void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args
   }
   read_cache(spec, batch, {"v", "v_block_scales", "v_head_dim", "v_head_dim / 2", "v_head_dim / 16"}, *spec.v_head_dim,
              args.v, args.v_block_scales, params.v, params.v_block_scales);
-  params.v_scale = scale_param("v_scale", args.v_scale, *spec.kv_dtype, spec);
+  params.v_scale = scale_param("v_scale", args.v_scale, *spec.kv_dtype, spec, params.batch.requests);
   if (!batch.v_page_table) check_same_keys("v", args.v, "k", args.k);
 }
 
@@ -90,40 +89,23 @@ void read_score_arrays(const Spec& spec, const AttentionArgs& args, AttentionPar
     check_absent("sinks", args.sinks, "the spec has no sinks");
   }
   if (!has_alibi(spec)) check_absent("alibi_slopes", args.alibi_slopes, "the spec's position_encoding is not alibi");
-  if (args.alibi_slopes) params.slopes = array_of<float>("alibi_slopes", args.alibi_slopes, DType::f32, heads);
-  if (spec.mask.custom == CustomMask::none) {
-    check_absent("mask_bits", args.mask_bits, "the spec has no custom mask");
-    check_absent("mask_indptr", args.mask_indptr, "the spec has no custom mask");
-  } else {
-    params.mask_bits = array_of<unsigned char>("mask_bits", args.mask_bits, DType::uint8, {"bytes"});
-    params.sizes.mask_bytes = static_cast<int>(args.mask_bits.shape[0]);
-    params.mask_indptr =
-        array_of<int>("mask_indptr", args.mask_indptr, DType::int32, {"requests + 1", params.batch.requests + 1});
-  }
+  if (args.alibi_slopes) params.slopes = head_factors("alibi_slopes", args.alibi_slopes, params.batch.requests, heads);
 }
 
-void read_hook_tensors(const Spec& spec, const AttentionArgs& args, HookTensors& tensors) {
-  for (const NamedTensor& given : args.tensors) {
-    if (std::ranges::count(spec.tensors, given.name, &HookTensor::name) == 0) {
-      refuse("tensor \"{:.60}\" was given, but the spec's tensors do not name it", given.name);
-    }
-    if (std::ranges::count(args.tensors, given.name, &NamedTensor::name) > 1) {
-      refuse("tensor \"{}\" was given twice; accepted: once", given.name);
-    }
+BiasParams bias_params(const Spec& spec, int requests, const Tensor& bias) {
+  if (!spec.bias) {
+    check_absent("bias", bias, "the spec has no bias");
+    return {};
   }
-  for (std::size_t i = 0; i < spec.tensors.size(); ++i) {
-    const HookTensor& wanted = spec.tensors[i];
-    const auto found = std::ranges::find(args.tensors, wanted.name, &NamedTensor::name);
-    const Tensor tensor = found == args.tensors.end() ? Tensor{} : found->tensor;
-    const std::array<Extent, Tensor::max_rank> any_shape{{{"any"}, {"any"}, {"any"}, {"any"}, {"any"}, {"any"}}};
-    check_tensor(wanted.name, tensor, wanted.dtype,
-                 std::span(any_shape).first(std::clamp(tensor.rank, 1, Tensor::max_rank)));
-    check_dense(wanted.name, tensor);
-    // Every index reads an element, so an empty array borrows one from q.
-    const std::uint64_t last = std::max<std::int64_t>(tensor.elements() - 1, 0);
-    tensors.at[i] = {tensor.elements() > 0 ? tensor.data : args.q.data, last,
-                     static_cast<unsigned>(std::min<std::uint64_t>(last, ~0U))};
-  }
+  check_tensor("bias", bias, *spec.bias,
+               {or_one({"requests", requests}, bias, 0), or_one({"heads", spec.heads}, bias, 1), {"q"}, {"keys"}});
+  const auto room = [&](int dim) {
+    return bias.shape[dim] == 1 ? std::numeric_limits<int>::max() : static_cast<int>(bias.shape[dim]);
+  };
+  const View rows{static_cast<char*>(bias.data), byte_stride(bias, 0), byte_stride(bias, 2), byte_stride(bias, 1)};
+  const bool aligned = (reinterpret_cast<std::intptr_t>(bias.data) | rows.outer | rows.row | rows.head) % 16 == 0;
+  const int vector_keys = aligned && bias.strides[3] == 1 ? static_cast<int>(bias.shape[3] / 8 * 8) : 0;
+  return {rows, byte_stride(bias, 3), room(2), room(3), vector_keys};
 }
 
 }  // namespace
@@ -135,7 +117,8 @@ AttentionParams attention_params(const Spec& spec, const Batch& batch, const Att
   read_caches(spec, batch, args, params);
   read_outputs(spec, batch, args, params.outputs);
   read_score_arrays(spec, args, params);
-  read_hook_tensors(spec, args, params.tensors);
+  params.bias = bias_params(spec, params.batch.requests, args.bias);
+  params.mask = mask_params(spec, batch, params.batch, args);
   return params;
 }
 

@@ -14,9 +14,8 @@ const int* indices(std::string_view name, const Tensor& tensor, Extent length) {
 
 void read_query_lengths(const Batch& batch, BatchParams& params) {
   std::int64_t requests = 0;
-  if (batch.q_lens) {
-    check_absent("q_indptr", batch.q_indptr, "so was q_lens; give one of them");
-    params.q_lens = indices("q_lens", batch.q_lens, {"requests"});
+  if (is_padded(batch)) {
+    indices("q_lens", batch.q_lens, {"requests"});
     requests = batch.q_lens.shape[0];
   } else {
     params.q_indptr = indices("q_indptr", batch.q_indptr, {"requests + 1"});
@@ -25,6 +24,7 @@ void read_query_lengths(const Batch& batch, BatchParams& params) {
   if (requests < 0) refuse("q_indptr is empty; accepted: [requests + 1]");
   if (requests > limits::requests) refuse("the batch has {} requests; accepted: up to {}", requests, limits::requests);
   params.requests = static_cast<int>(requests);
+  if (batch.q_lens) params.q_lens = indices("q_lens", batch.q_lens, {"requests", requests});
 }
 
 void refuse_csr(const Batch& batch, std::string_view why) {
@@ -82,12 +82,11 @@ void read_unpaged(const Batch& batch, BatchParams& params) {
   refuse_csr(batch, why);
   check_absent("page_table", batch.page_table, why);
   check_absent("v_page_table", batch.v_page_table, why);
-  if (batch.kv_lens) {
-    check_absent("kv_indptr", batch.kv_indptr, "so was kv_lens; give one of them");
-    params.kv_lens = indices("kv_lens", batch.kv_lens, {"requests", params.requests});
+  if (batch.kv_lens) params.kv_lens = indices("kv_lens", batch.kv_lens, {"requests", params.requests});
+  if (batch.kv_lens && !batch.kv_indptr) {
     if (batch.cache_rows) params.cache_rows = indices("cache_rows", batch.cache_rows, {"requests", params.requests});
   } else {
-    check_absent("cache_rows", batch.cache_rows, "it belongs to a linear cache, which takes kv_lens");
+    check_absent("cache_rows", batch.cache_rows, "it belongs to a linear cache, which takes kv_lens and no kv_indptr");
     params.kv_indptr = indices("kv_indptr", batch.kv_indptr, {"requests + 1", params.requests + 1});
   }
 }
@@ -107,6 +106,10 @@ BatchParams batch_params(const Spec& spec, const Batch& batch) {
     const View view = token_view("q_positions", positions, DType::int32, batch, {});
     params.position_rows = static_cast<int>(positions.shape[positions.rank - 1]);
     if (params.position_rows > 0) params.q_positions = view;
+  }
+  if (const Tensor& ranges = batch.key_ranges) {
+    params.key_ranges = token_view("key_ranges", ranges, DType::int32, batch, {{"first and end", 2}});
+    params.range_rows = static_cast<int>(ranges.shape[ranges.rank - 2]);
   }
   return params;
 }

@@ -28,7 +28,7 @@ BatchParams key_params(const Spec& spec, const Batch& batch, std::string_view na
   if (offsets.shape[0] == 0) refuse("{} is empty; accepted: [requests + 1]", name);
   Batch keys = batch;
   keys.q_indptr = Tensor(offsets.data, DType::int32, {offsets.shape[0]});  // Only to count the requests.
-  keys.q_lens = keys.q_positions = {};
+  keys.q_lens = keys.q_positions = keys.key_ranges = {};
   BatchParams params = batch_params(spec, keys);
   params.q_indptr = nullptr;
   return params;

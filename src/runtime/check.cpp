@@ -1,4 +1,4 @@
-// The opt-in check of what only the device can read: offsets, lengths and page ids.
+// The opt-in check of what only the device can read: offsets, lengths, page ids and lists.
 #include <memory>
 #include <string>
 
@@ -21,11 +21,12 @@ using namespace detail;
 CheckParams check_params(const Spec& spec, const Batch& batch, const AttentionArgs& args) {
   const AttentionParams attention = attention_params(spec, batch, args);
   return {.batch = attention.batch,
-          .mask_indptr = attention.mask_indptr,
           .sizes = attention.sizes,
           .k_outer = static_cast<int>(attention.k.pages),
           .v_outer = static_cast<int>((args.v ? attention.v : attention.k).pages),
-          .fault = nullptr};
+          .fault = nullptr,
+          .bias = attention.bias,
+          .mask = attention.mask};
 }
 
 std::string subject(const Fault& fault, const Batch& batch) {
@@ -50,6 +51,17 @@ std::string subject(const Fault& fault, const Batch& batch) {
       return formatted("its page {} in v_page_table", fault.entry);
     case FaultKind::mask_start:
       return "its offset in mask_indptr";
+    case FaultKind::bias_tokens:
+      return "its number of queries, which bias must cover,";
+    case FaultKind::bias_keys:
+      return "its number of keys, which bias must cover,";
+    case FaultKind::list_rows:
+      return "its number of query blocks, which selected must cover,";
+    case FaultKind::list_len:
+      return formatted("the length of list {} of query {} in selected_lens", fault.list, fault.query);
+    case FaultKind::entry:
+    case FaultKind::repeated_entry:
+      return formatted("entry {} of list {} of query {} in selected", fault.entry, fault.list, fault.query);
     default:
       return "its count of bytes by mask_indptr";
   }
@@ -74,6 +86,10 @@ void Dispatch::check(const Batch& batch, const AttentionArgs& args, Stream strea
   if (fault.kind == FaultKind::mask_room) {
     refuse("request {}: its mask needs {} bytes, and mask_bits has {} from its offset on", fault.request, fault.value,
            fault.most);
+  }
+  if (fault.kind == FaultKind::repeated_entry) {
+    refuse("request {}: {} is {}, as is another; accepted: no repeats", fault.request, subject(fault, batch),
+           fault.value);
   }
   refuse("request {}: {} is {}; accepted: {} to {}", fault.request, subject(fault, batch), fault.value, fault.least,
          fault.most);

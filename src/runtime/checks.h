@@ -1,6 +1,7 @@
 // Host-side checks of tensor arguments. Each refusal names the tensor, what was found and what is accepted.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -16,6 +17,11 @@ struct Extent {
   const char* name = "";
   std::int64_t size = any;
 };
+
+/// For a dimension that is broadcast if the tensor has one index there.
+inline Extent or_one(Extent extent, const Tensor& tensor, int dim) {
+  return dim < std::min(tensor.rank, Tensor::max_rank) && tensor.shape[dim] == 1 ? Extent{extent.name, 1} : extent;
+}
 
 /// The tensor is given, has this dtype and shape, and has an aligned pointer if it has elements.
 void check_tensor(std::string_view name, const Tensor& tensor, DType dtype, std::span<const Extent> shape);

@@ -18,13 +18,14 @@ void add_mla_queries(const Spec& spec, const TokenWrite& write, const MlaAppendA
   const int latent = *spec.v_head_dim;
   const Extent heads{"heads", spec.heads};
   if (args.q_rope || args.q_out) {
+    write.check_queries("q_rope");
     params.q_rope.in = write.input("q_rope", args.q_rope, heads, {"head_dim - v_head_dim", spec.head_dim - latent});
   }
   if (args.q_out) {
     params.q_latent.in = write.input("q", args.q, heads, {"v_head_dim", latent});
     params.q_latent.out = write.output("q_out", args.q_out, spec.dtype, heads, {"head_dim", spec.head_dim});
     params.q_rope.out = from_channel(params.q_latent.out, latent, bits(spec.dtype));
-    params.q_rope.scale = params.q_latent.scale = scale_param("q_scale", args.q_scale, spec.dtype, spec);
+    params.q_rope.scale = params.q_latent.scale = write.scale("q_scale", args.q_scale, spec.dtype);
     params.q_rope.warps = params.q_latent.warps = write.warps(spec.heads);
     return;
   }
@@ -54,7 +55,7 @@ void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream 
   add_mla_queries(spec, write, args, params);
 
   params.latent.warps = write.warps(1);
-  params.latent.scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec);
+  params.latent.scale = write.scale("k_scale", args.k_scale, *spec.kv_dtype);
   params.latent.cache = cache_params(
       spec, batch, {"cache", args.cache, "k_block_scales", args.k_block_scales, {"head_dim", spec.head_dim}},
       params.tokens.batch.k_table, Access::write);

@@ -21,6 +21,8 @@ enum class Content {
   scale,    ///< Positive f32. `x_scale` scales `x`.
   floats,   ///< Any other f32.
   bits,     ///< A packed mask.
+  bias,     ///< Floats of the spec's type, with any strides.
+  lists,    ///< Integers with any strides.
 };
 
 enum class Access { read, write };
@@ -52,7 +54,8 @@ inline constexpr auto tensor_fields<Batch> = std::to_array<TensorField<Batch>>({
     {"kv_indptr", &Batch::kv_indptr, Content::indices},
     {"cache_rows", &Batch::cache_rows, Content::indices},
     {"live_requests", &Batch::live_requests, Content::indices},
-    {"q_positions", &Batch::q_positions, Content::indices},
+    {"q_positions", &Batch::q_positions, Content::lists},
+    {"key_ranges", &Batch::key_ranges, Content::lists},
 });
 
 template <>
@@ -72,6 +75,17 @@ inline constexpr auto tensor_fields<AttentionArgs> = std::to_array<TensorField<A
     {"v_block_scales", &AttentionArgs::v_block_scales, Content::cache},
     {"mask_bits", &AttentionArgs::mask_bits, Content::bits},
     {"mask_indptr", &AttentionArgs::mask_indptr, Content::indices},
+    {"bias", &AttentionArgs::bias, Content::bias},
+    {"selected", &AttentionArgs::selected, Content::lists},
+    {"selected_lens", &AttentionArgs::selected_lens, Content::lists},
+});
+
+template <>
+inline constexpr auto tensor_fields<MaskArgs> = std::to_array<TensorField<MaskArgs>>({
+    {"mask_bits", &MaskArgs::mask_bits, Content::bits},
+    {"mask_indptr", &MaskArgs::mask_indptr, Content::indices},
+    {"selected", &MaskArgs::selected, Content::lists},
+    {"selected_lens", &MaskArgs::selected_lens, Content::lists},
 });
 
 template <>
@@ -160,6 +174,7 @@ constexpr bool lists_every_tensor(std::size_t other_bytes = 0) {
 
 static_assert(lists_every_tensor<Batch>());
 static_assert(lists_every_tensor<AttentionArgs>());
+static_assert(lists_every_tensor<MaskArgs>());
 static_assert(lists_every_tensor<MergeArgs>());
 static_assert(lists_every_tensor<AppendArgs>());
 static_assert(lists_every_tensor<MlaAppendArgs>());

@@ -1,5 +1,6 @@
 #include "runtime/token_write.h"
 
+#include <algorithm>
 #include <array>
 
 #include "spec/limits.h"
@@ -10,8 +11,8 @@
 namespace attnjit::detail {
 
 TokenWrite::TokenWrite(const Program& program, const Batch& batch, const Tensor& like)
-    : program_(program), spec_(program.spec), batch_(batch), like_(like), token_dims_(batch.q_lens ? 2 : 1) {
-  const std::int64_t rows = like.shape[0] * (batch.q_lens ? like.shape[1] : 1);
+    : program_(program), spec_(program.spec), batch_(batch), like_(like), token_dims_(is_padded(batch) ? 2 : 1) {
+  const std::int64_t rows = like.shape[0] * (is_padded(batch) ? like.shape[1] : 1);
   if (rows > limits::query_tokens) refuse("the inputs have {} tokens; accepted: up to {}", rows, limits::query_tokens);
   const bool no_requests = batch.q_indptr.rank == 1 && batch.q_indptr.shape[0] == 1;
   rows_ = no_requests ? 0 : rows;
@@ -19,12 +20,15 @@ TokenWrite::TokenWrite(const Program& program, const Batch& batch, const Tensor&
 
 NewTokens TokenWrite::tokens(const Tensor& slots, const Tensor& positions, const Tensor& rope_table) const {
   NewTokens tokens{};
-  if (batch_.q_lens) {
+  if (is_padded(batch_)) {
     tokens.batch = batch_params(spec_, batch_);
     tokens.max_q_len = static_cast<int>(like_.shape[1]);
   } else if (has_any_tensor(batch_)) {
     tokens.batch = key_params(spec_, batch_, "q_indptr", batch_.q_indptr);
     tokens.offsets = index_array("q_indptr", batch_.q_indptr, {"requests + 1"});
+    if (batch_.q_lens) {
+      tokens.batch.q_lens = array_of<int>("q_lens", batch_.q_lens, DType::int32, {"requests", tokens.batch.requests});
+    }
   } else if (!slots) {
     refuse("the batch is empty and slots is missing; give one of them, to say where the tokens go");
   }
@@ -49,6 +53,22 @@ View TokenWrite::output(std::string_view name, const Tensor& tensor, DType dtype
   return view;
 }
 
+Scale TokenWrite::scale(std::string_view name, const Tensor& tensor, DType stored) const {
+  if (quantised(*spec_.append.input_dtype)) check_absent(name, tensor, "the inputs are stored values already");
+  if (!has_any_tensor(batch_) && tensor.rank == 2 && tensor.shape[0] != 1) {
+    refuse("{} has a row for each request, but the batch is empty; give the batch, or one row", name);
+  }
+  const std::int64_t requests = is_padded(batch_) ? batch_.q_lens.shape[0] : batch_.q_indptr.shape[0] - 1;
+  return scale_param(name, tensor, stored, spec_, static_cast<int>(std::max<std::int64_t>(requests, 0)));
+}
+
+void TokenWrite::check_queries(std::string_view name) const {
+  const DType input = *spec_.append.input_dtype;
+  if (!quantised(input) || input == spec_.dtype) return;
+  refuse("{} was given as stored {} values, but the spec's dtype is {}; leave it out", name, attnjit::name(input),
+         attnjit::name(spec_.dtype));
+}
+
 void TokenWrite::check_in_place(std::string_view name, const Tensor& q) const {
   if (q.dtype != spec_.dtype) {
     refuse("q_out is missing; {} is {} and the spec's dtype is {}, so it cannot be written in place", name,
@@ -61,8 +81,8 @@ View TokenWrite::indices(std::string_view name, const Tensor& tensor, bool three
   std::array<Extent, 3> shape{};
   std::size_t rank = 0;
   if (three) shape[rank++] = {"axes", 3};
-  if (batch_.q_lens) shape[rank++] = {"requests", like_.shape[0]};
-  shape[rank++] = {batch_.q_lens ? "max_q_len" : "tokens", like_.shape[token_dims_ - 1]};
+  if (is_padded(batch_)) shape[rank++] = {"requests", like_.shape[0]};
+  shape[rank++] = {is_padded(batch_) ? "max_q_len" : "tokens", like_.shape[token_dims_ - 1]};
   const Tensor halves = low_halves(name, tensor, std::span(shape.data(), rank));
   View view = token_view(name, three ? halves.select(0, 0) : halves, DType::int32, batch_, {});
   if (three) view.head = halves.strides[0] * element_bytes(DType::int32);

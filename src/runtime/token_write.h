@@ -21,7 +21,10 @@ class TokenWrite {
 
   View input(std::string_view name, const Tensor& tensor, Extent heads, Extent channels) const;
   View output(std::string_view name, const Tensor& tensor, DType dtype, Extent heads, Extent channels) const;
+  Scale scale(std::string_view name, const Tensor& tensor, DType stored) const;
 
+  /// Inputs that are FP8 already have no scale here, so Q cannot change its dtype.
+  void check_queries(std::string_view name) const;
   /// Q can be changed where it is only if it keeps its dtype.
   void check_in_place(std::string_view name, const Tensor& q) const;
 

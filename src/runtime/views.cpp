@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <numeric>
 
 #include "spec/traits.h"
@@ -12,10 +13,7 @@ namespace {
 
 /// `row_dim` is the dimension of tokens. One before it is the outer dimension, and one after it that of heads.
 View view_of(const Tensor& tensor, int row_dim) {
-  const auto stride = [&](int dim) {
-    const bool moves = dim >= 0 && dim < tensor.rank && tensor.shape[dim] > 1;
-    return moves ? tensor.strides[dim] * element_bytes(tensor.dtype) : 0;
-  };
+  const auto stride = [&](int dim) { return byte_stride(tensor, dim); };
   return {static_cast<char*>(tensor.data), stride(row_dim - 1), stride(row_dim), stride(row_dim + 1)};
 }
 
@@ -26,12 +24,18 @@ int row_alignment(const Tensor& tensor) {
 
 }  // namespace
 
+long long byte_stride(const Tensor& tensor, int dim) {
+  const bool moves = dim >= 0 && dim < tensor.rank && tensor.shape[dim] > 1;
+  return moves ? tensor.strides[dim] * element_bytes(tensor.dtype) : 0;
+}
+
 View token_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch,
                 std::initializer_list<Extent> inner, const Tensor& like) {
-  const int row_dim = batch.q_lens ? 1 : 0;
+  const bool padded = is_padded(batch);
+  const int row_dim = padded ? 1 : 0;
   std::array<Extent, Tensor::max_rank> shape{};
-  if (batch.q_lens) shape[0] = {"requests", batch.q_lens.shape[0]};
-  shape[row_dim] = {batch.q_lens ? "max_q_len" : "tokens", like ? like.shape[row_dim] : Extent::any};
+  if (padded) shape[0] = {"requests", batch.q_lens.shape[0]};
+  shape[row_dim] = {padded ? "max_q_len" : "tokens", like ? like.shape[row_dim] : Extent::any};
   std::ranges::copy(inner, shape.begin() + row_dim + 1);
   check_tensor(name, tensor, dtype, std::span(shape.data(), row_dim + 1 + inner.size()));
   if (inner.size() == 2) check_rows(name, tensor, row_alignment(tensor));
@@ -56,14 +60,22 @@ CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, c
   return {view_of(tensor, tensor.rank - 3), static_cast<unsigned>(tensor.rank == 4 ? tensor.shape[0] : 1)};
 }
 
-Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec) {
+Scale head_factors(std::string_view name, const Tensor& tensor, int requests, Extent heads) {
+  if (tensor.rank != 2) return {array_of<float>(name, tensor, DType::f32, heads), 0, heads.size > 1 ? 1 : 0};
+  check_tensor(name, tensor, DType::f32, {or_one({"requests", requests}, tensor, 0), or_one(heads, tensor, 1)});
+  const std::int64_t by_request = byte_stride(tensor, 0) / 4, by_head = byte_stride(tensor, 1) / 4;
+  if (std::abs(by_request) * requests + std::abs(by_head) * heads.size > std::numeric_limits<int>::max()) {
+    refuse("{} has strides [{}, {}]; accepted: those that span fewer than 2^31 elements", name, by_request, by_head);
+  }
+  return {static_cast<const float*>(tensor.data), static_cast<int>(by_request), static_cast<int>(by_head)};
+}
+
+Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec, int requests) {
   if (!tensor) return {};
   if (!quantised(stored)) {
     refuse("{} was given, but its tensor is {}; only quantised tensors take a scale", name, attnjit::name(stored));
   }
-  const bool single = tensor.rank == 1 && tensor.shape[0] == 1;
-  const Extent length{"1 or kv_heads", single ? 1 : *spec.kv_heads};
-  return {array_of<float>(name, tensor, DType::f32, length), single ? 0 : 1};
+  return head_factors(name, tensor, requests, or_one({"1 or kv_heads", *spec.kv_heads}, tensor, tensor.rank - 1));
 }
 
 }  // namespace attnjit::detail

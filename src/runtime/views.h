@@ -11,6 +11,11 @@ namespace attnjit::detail {
 
 #include "common/batch.h"
 
+inline bool is_padded(const Batch& batch) { return batch.q_lens && !batch.q_indptr; }
+
+/// In bytes, and 0 for a dimension that the tensor lacks or that has one index.
+long long byte_stride(const Tensor& tensor, int dim);
+
 /// Checks a tensor with one row for each token: `[tokens, inner...]`, or `[requests, max_q_len, inner...]` for a
 /// padded batch. If `like` is given, the leading sizes must be its own.
 View token_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch,
@@ -20,7 +25,10 @@ View token_view(std::string_view name, const Tensor& tensor, DType dtype, const 
 CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
                      Extent channels);
 
+/// Checks f32 `[heads]` or `[requests, heads]`, where a size of 1 is broadcast.
+Scale head_factors(std::string_view name, const Tensor& tensor, int requests, Extent heads);
+
 /// Checks the optional scale of a tensor that is stored as `stored`.
-Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec);
+Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec, int requests);
 
 }  // namespace attnjit::detail

@@ -34,12 +34,9 @@ void choose_grids(const Program& program, const Capacity& capacity, WorkLayout& 
   layout.kernels[DECODE_LIST] = program.find("decode");
   const int sms = program.device->info().sms;
   const bool limited = capacity.max_sms && *capacity.max_sms < sms;
-  // Blocks spread over all multiprocessors before they double up, so a limited grid has one for each.
-  for (int list = 0; list < LISTS; ++list) {
-    layout.blocks[list] = limited ? *capacity.max_sms : sms * layout.kernels[list]->record.blocks_per_sm;
-  }
+  for (int list = 0; list < LISTS; ++list) layout.blocks[list] = most_blocks(program, capacity, *layout.kernels[list]);
   const std::int64_t longest = std::min(capacity.max_q_len.value_or(capacity.query_tokens), capacity.query_tokens);
-  if (longest * group_size(program.spec) <= layout.kernels[DECODE_LIST]->record.request_rows) {
+  if (longest * item_heads(program.spec) <= layout.kernels[DECODE_LIST]->record.request_rows) {
     layout.blocks[PREFILL_LIST] = 0;
   }
   layout.side_by_side =
@@ -53,7 +50,8 @@ void choose_room(const Program& program, const Capacity& capacity, WorkLayout& l
   const std::int64_t sms = program.device->info().sms;
   const int smallest_tile =
       std::min(layout.kernels[PREFILL_LIST]->record.tile_rows, layout.kernels[DECODE_LIST]->record.tile_rows);
-  layout.max_wholes = static_cast<int>(capacity.requests + tokens * group_size(spec) / smallest_tile);
+  const std::int64_t query_blocks = spec.select ? tokens / spec.select->queries : 0;  // each may end in a short item
+  layout.max_wholes = static_cast<int>(capacity.requests + query_blocks + tokens * item_heads(spec) / smallest_tile);
 
   constexpr std::int64_t splits_per_sm = 16;
   constexpr std::int64_t floats_per_sm = 64 * 1024;
@@ -64,7 +62,7 @@ void choose_room(const Program& program, const Capacity& capacity, WorkLayout& l
         std::min<std::int64_t>(tokens, std::int64_t{capacity.requests} * INVARIANT_TOKENS);
     splits = std::int64_t{layout.max_wholes} * INVARIANT_SPLITS;
     rows = split_tokens * spec.heads * INVARIANT_SPLITS;
-    if (rows > limits::query_rows / 2 || splits * *spec.kv_heads > limits::query_rows) {
+    if (rows > limits::query_rows / 2 || splits * (spec.heads / item_heads(spec)) > limits::query_rows) {
       refuse(
           "capacity is {} requests and {} query tokens, which batch_invariant would split into 2^29 rows or more; "
           "accepted: fewer",
@@ -75,7 +73,26 @@ void choose_room(const Program& program, const Capacity& capacity, WorkLayout& l
   layout.partial_rows = static_cast<int>(rows);
 }
 
+/// Each entry of `select` needs a record for every tile that its unit can touch. A mask's records stand for more
+/// tiles where a request has more.
+int list_room(const Spec& spec, const WorkLayout& layout) {
+  if (!spec.select) return 512;
+  const int unit = spec.select->unit;
+  int tiles = 0;
+  for (const LoadedKernel* kernel : layout.kernels) {
+    const int keys = kernel->record.tile_keys;
+    tiles = std::max(tiles, ceil_div(unit % keys == 0 ? unit : unit + keys - 1, keys));
+  }
+  return spec.select->count * tiles;
+}
+
 }  // namespace
+
+// Blocks spread over all multiprocessors before they double up, so a limited grid has one for each.
+int most_blocks(const Program& program, const Capacity& capacity, const LoadedKernel& kernel) {
+  const int sms = program.device->info().sms;
+  return capacity.max_sms.value_or(sms) < sms ? *capacity.max_sms : sms * kernel.record.blocks_per_sm;
+}
 
 WorkLayout work_layout(const Program& program, const Capacity& capacity) {
   program.require(Operation::attention);
@@ -96,6 +113,12 @@ WorkLayout work_layout(const Program& program, const Capacity& capacity) {
     const std::size_t spare = layout.blocks[list] + 1;  // blocks read an entry before they know that it exists
     layout.items[list] = take(spare + layout.max_wholes + layout.max_splits, sizeof(WorkItem));
     layout.split_items[list] = take(layout.max_splits, sizeof(WorkItem));
+  }
+  const bool surveyed = program.find("survey") != nullptr;
+  if (surveyed || program.spec.mask.range) layout.empty_items = take(layout.max_wholes, sizeof(WorkItem));
+  if (surveyed) {
+    layout.list_room = list_room(program.spec, layout);
+    layout.step_lists = take(layout.max_wholes, sizeof(int) * select_lists(program.spec) * (layout.list_room + 1));
   }
   layout.partial_out = take(layout.partial_rows, *program.spec.v_head_dim * sizeof(float));
   layout.partial_totals = take(layout.partial_rows, 2 * sizeof(float));

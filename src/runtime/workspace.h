@@ -17,14 +17,18 @@ struct WorkLayout {
   int max_wholes = 0;
   int max_splits = 0;
   int partial_rows = 0;
+  int list_room = 0;  ///< For the records of one list of steps, if there is a survey.
 
   // Offsets in the workspace.
-  std::size_t header = 0, wholes = 0, costs = 0, partial_out = 0, partial_totals = 0;
+  std::size_t header = 0, wholes = 0, costs = 0, empty_items = 0, step_lists = 0, partial_out = 0, partial_totals = 0;
   std::array<std::size_t, LISTS> items{}, split_items{};
   std::size_t bytes = 0;
 };
 
 constexpr std::size_t workspace_alignment = 256;
+
+/// The largest grid that is on the GPU at once, within the capacity's `max_sms`.
+int most_blocks(const Program& program, const Capacity& capacity, const LoadedKernel& kernel);
 
 /// Checks the capacity. This one function serves the size query and the launches.
 WorkLayout work_layout(const Program& program, const Capacity& capacity);

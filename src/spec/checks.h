@@ -15,9 +15,6 @@ namespace attnjit::detail {
 /// Checks the encoding and fills in its defaults.
 void resolve_position_encoding(PositionEncoding& encoding, int head_dim);
 
-/// Checks `score_mod`, `mask_mod` and `tensors`, and sorts the tensors by name.
-void resolve_hooks(Spec& spec);
-
 template <class T>
 void check_range(std::string_view field, T value, T least, T most) {
   if (!(value >= least && value <= most)) reject("{} is {}; it must be from {} to {}", field, value, least, most);

@@ -1,5 +1,7 @@
 // Hooks are code, and the compiler judges them. These checks only keep each one inside the function that wraps it,
 // so that a slip is reported against the user's text, and keep tensor names from being code at all.
+#include "spec/hooks.h"
+
 #include <algorithm>
 #include <set>
 
@@ -29,8 +31,9 @@ class Expression {
  public:
   Expression(std::string_view field, std::string_view code) : field_(field), code_(code) {}
 
-  /// Checks that the code is one expression, and adds the words in it to `words`.
-  void scan(std::set<std::string_view>& words) {
+  /// Checks that the code is one expression, and visits the words in it.
+  template <class Visit>
+  void scan(Visit visit) {
     if (code_.size() > limits::hook_bytes) {
       reject("{} has {} bytes; the limit is {}", field_, code_.size(), limits::hook_bytes);
     }
@@ -40,7 +43,7 @@ class Expression {
       const std::size_t begin = at;
       while (at < code_.size() && is_word_part(code_[at])) ++at;
       if (at > begin) {
-        words.insert(code_.substr(begin, at - begin));
+        visit(code_.substr(begin, at - begin));
       } else {
         punctuation(at++);
       }
@@ -106,42 +109,61 @@ class Expression {
   std::vector<std::size_t> open_;  // Where the brackets that are still open stand.
 };
 
-void check_hook_tensor(const HookTensor& tensor) {
-  using enum DType;
-  const std::string& name = tensor.name;
+void check_name(std::string_view field, const std::string& name) {
   if (name.empty() || name.size() > longest_name || !is_letter(name[0]) || !std::ranges::all_of(name, is_word_part) ||
       name.find("__") != std::string::npos) {
     reject(
-        "tensors has the name {}; a name must be a letter followed by letters, digits and single underscores, {} "
+        "{} has the name {}; a name must be a letter followed by letters, digits and single underscores, {} "
         "characters at most",
-        quote(name), longest_name);
+        field, quote(name), longest_name);
   }
   if (std::ranges::count(split(reserved_names, ' '), name) > 0) {
-    reject("tensors has the name {}, which already means something in a hook; choose another", quote(name));
+    reject("{} has the name {}, which already means something in a hook; choose another", field, quote(name));
   }
-  check_dtype("tensors." + name, tensor.dtype, {f16, bf16, f32, int8, uint8, int32, int64});
+}
+
+/// `taken` has the names so far.
+template <class Input>
+void resolve_inputs(const Spec& spec, const std::string& field, std::vector<Input>& inputs, int most,
+                    std::initializer_list<DType> dtypes, std::set<std::string>& taken) {
+  if (std::ssize(inputs) > most) reject("{} has {} entries; the limit is {}", field, inputs.size(), most);
+  for (const Input& input : inputs) {
+    check_name(field, input.name);
+    check_dtype(field + "." + input.name, input.dtype, dtypes);
+    if (!taken.insert(input.name).second) reject("{} has the name {} twice; give it once", field, quote(input.name));
+  }
+  std::ranges::sort(inputs, {}, &Input::name);
+  for (const Input& input : inputs) {
+    if (hook_uses(spec.score_mod, input.name) || hook_uses(spec.mask_mod, input.name)) continue;
+    reject("{}.{} is used by no hook (score_mod is {}, mask_mod is {}); use it or leave it out", field, input.name,
+           quote(spec.score_mod), quote(spec.mask_mod));
+  }
 }
 
 }  // namespace
 
 void resolve_hooks(Spec& spec) {
-  std::set<std::string_view> words;
-  Expression("score_mod", spec.score_mod).scan(words);
-  Expression("mask_mod", spec.mask_mod).scan(words);
+  using enum DType;
+  Expression("score_mod", spec.score_mod).scan([](std::string_view) {});
+  Expression("mask_mod", spec.mask_mod).scan([](std::string_view) {});
 
-  if (std::ssize(spec.tensors) > limits::hook_tensors) {
-    reject("tensors has {} entries; the limit is {}", spec.tensors.size(), limits::hook_tensors);
-  }
-  std::ranges::for_each(spec.tensors, check_hook_tensor);
-  std::ranges::sort(spec.tensors, {}, &HookTensor::name);
-  if (const auto twin = std::ranges::adjacent_find(spec.tensors, {}, &HookTensor::name); twin != spec.tensors.end()) {
-    reject("tensors has the name {} twice; give it once", quote(twin->name));
-  }
+  std::set<std::string> taken;
+  resolve_inputs(spec, "tensors", spec.tensors, limits::hook_tensors, {f16, bf16, f32, int8, uint8, int32, int64},
+                 taken);
   for (const HookTensor& tensor : spec.tensors) {
-    if (words.contains(tensor.name)) continue;
-    reject("tensors.{} is used by no hook (score_mod is {}, mask_mod is {}); use it or leave it out", tensor.name,
-           quote(spec.score_mod), quote(spec.mask_mod));
+    check_range("tensors." + tensor.name + ".rank", tensor.rank, 0, limits::hook_rank);
   }
+  for (const HookScalar& scalar : spec.scalars) {
+    if (taken.contains(scalar.name))
+      reject("scalars has the name {}, and so has tensors; choose another", quote(scalar.name));
+  }
+  resolve_inputs(spec, "scalars", spec.scalars, limits::hook_scalars, {f32, int32}, taken);
+}
+
+bool hook_uses(std::string_view code, std::string_view word) {
+  bool found = false;
+  Expression("a hook", code).scan([&](std::string_view each) { found |= each == word; });
+  return found;
 }
 
 }  // namespace attnjit::detail

@@ -17,9 +17,14 @@ constexpr int mla_head_dim = 576;
 constexpr int page_size = 1 << 20;
 constexpr std::size_t hook_bytes = 4096;
 constexpr int hook_tensors = 8;
+constexpr int hook_rank = 4;
+constexpr int hook_scalars = 16;
+constexpr int select_count = 1 << 16;
+constexpr int select_unit = 256;
+constexpr int select_queries = 1 << 16;
 constexpr int requests = 1 << 20;
 constexpr int query_tokens = 1 << 24;
 constexpr int query_rows = 1 << 30;  ///< Query tokens times heads.
-constexpr int kv_len = 1 << 28;      ///< Also bounds `window`, `sink_tokens` and `chunk`.
+constexpr int kv_len = 1 << 28;      ///< Also bounds the windows, `sink_tokens` and `chunk`.
 
 }  // namespace attnjit::detail::limits

@@ -16,6 +16,7 @@ using namespace std::string_view_literals;
 inline constexpr std::array dtype_names = {"f16"sv,  "bf16"sv,  "f32"sv,   "fp8_e4m3"sv, "fp8_e5m2"sv,
                                            "int8"sv, "nvfp4"sv, "uint8"sv, "int32"sv,    "int64"sv};
 inline constexpr std::array custom_mask_names = {"none"sv, "full"sv, "tail"sv};
+inline constexpr std::array select_per_names = {"query"sv, "kv_head"sv, "head"sv};
 inline constexpr std::array position_names = {"none"sv, "alibi"sv, "rope"sv};
 inline constexpr std::array pairing_names = {"half"sv, "interleaved"sv};
 inline constexpr std::array apply_names = {"on_read"sv, "on_write"sv};

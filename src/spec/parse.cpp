@@ -24,6 +24,8 @@ void redirect_foreign_keys(const Json& root) {
       {"window", "mask.window"},
       {"sliding_window", "mask.window"},
       {"window_left", "mask.window, which is window_left + 1"},
+      {"window_right", "mask.window_right"},
+      {"range", "mask.range"},
       {"sink_tokens", "mask.sink_tokens"},
       {"chunk", "mask.chunk"},
       {"rope", "position_encoding"},
@@ -39,11 +41,13 @@ void redirect_foreign_keys(const Json& root) {
 Mask read_mask(const Json& json) {
   if (!json) return {};
   if (!json.is_object()) return {.causal = json.choice(std::array{"none"sv, "causal"sv}, true)};
-  json.allow_keys({"causal", "window", "sink_tokens", "chunk", "custom"});
+  json.allow_keys({"causal", "window", "window_right", "sink_tokens", "chunk", "range", "custom"});
   Mask mask{.causal = json["causal"].value_or(true),
             .window = json["window"].maybe<int>(),
             .sink_tokens = json["sink_tokens"].maybe<int>(),
-            .chunk = json["chunk"].maybe<int>()};
+            .chunk = json["chunk"].maybe<int>(),
+            .window_right = json["window_right"].maybe<int>(),
+            .range = json["range"].value_or(false)};
   if (const Json custom = json["custom"]; custom.is_bool()) {
     mask.custom = custom.as<bool>() ? CustomMask::full : CustomMask::none;
   } else if (custom) {
@@ -52,6 +56,16 @@ Mask read_mask(const Json& json) {
     mask.custom = CustomMask::tail;
   }
   return mask;
+}
+
+std::optional<Select> read_select(const Json& json) {
+  if (!json) return std::nullopt;
+  json.allow_keys({"count", "unit", "per", "queries"});
+  constexpr Select usual;
+  return Select{.count = json["count"].as<int>(),
+                .unit = json["unit"].value_or(usual.unit),
+                .per = json["per"].choice(select_per_names, usual.per),
+                .queries = json["queries"].value_or(usual.queries)};
 }
 
 std::optional<RopeScaling> read_scaling(const Json& json) {
@@ -105,18 +119,34 @@ PositionEncoding read_position_encoding(const Json& json) {
           .max_positions = json["max_positions"].maybe<int>()};
 }
 
-/// Either {"bias": "f32"} or [{"name": "bias", "dtype": "f32"}].
-std::vector<HookTensor> read_tensors(const Json& json) {
-  std::vector<HookTensor> tensors;
+/// `json` is a dtype or an object.
+HookTensor read_tensor(const std::string& name, const Json& json) {
+  if (!json.is_object()) return {name, json.as<DType>()};
+  json.allow_keys({"name", "dtype", "rank"});
+  return {name, json["dtype"].as<DType>(), json["rank"].value_or(0)};
+}
+
+HookScalar read_scalar(const std::string& name, const Json& json) {
+  if (json.is_object()) json.allow_keys({"name", "dtype"});
+  return {name, (json.is_object() ? json["dtype"] : json).as<DType>()};
+}
+
+/// Either {"table": "f32"} or [{"name": "table", "dtype": "f32"}].
+template <class Input>
+std::vector<Input> read_named(const Json& json, Input (*read)(const std::string&, const Json&)) {
+  std::vector<Input> inputs;
   if (json.is_array()) {
     for (const Json& item : json.items()) {
-      item.allow_keys({"name", "dtype"});
-      tensors.push_back({item["name"].as<std::string>(), item["dtype"].as<DType>()});
+      if (!item.is_object()) item.must_be("an object");
+      inputs.push_back(read(item["name"].as<std::string>(), item));
     }
-  } else {
-    for (const std::string& name : json.keys()) tensors.push_back({name, json[name].as<DType>()});
+    return inputs;
   }
-  return tensors;
+  for (const std::string& name : json.keys()) {
+    if (json[name].is_object() && json[name]["name"]) json[name]["name"].must_be("left out, as the key is the name");
+    inputs.push_back(read(name, json[name]));
+  }
+  return inputs;
 }
 
 std::optional<QkNorm> read_qk_norm(const Json& json) {
@@ -138,9 +168,28 @@ AppendOptions read_append(const Json& json) {
 
 Spec read_spec(const Json& json) {
   redirect_foreign_keys(json);
-  json.allow_keys({"heads", "kv_heads", "head_dim", "v_head_dim", "dtype", "kv_dtype", "out_dtype", "page_size", "mask",
-                   "scale", "softcap", "sinks", "position_encoding", "shared_kv", "score_mod", "mask_mod", "tensors",
-                   "append", "batch_invariant"});
+  json.allow_keys({"heads",
+                   "kv_heads",
+                   "head_dim",
+                   "v_head_dim",
+                   "dtype",
+                   "kv_dtype",
+                   "out_dtype",
+                   "page_size",
+                   "mask",
+                   "scale",
+                   "softcap",
+                   "sinks",
+                   "position_encoding",
+                   "shared_kv",
+                   "score_mod",
+                   "mask_mod",
+                   "tensors",
+                   "append",
+                   "batch_invariant",
+                   "bias",
+                   "select",
+                   "scalars"});
   Spec spec;
   spec.heads = json["heads"].as<int>();
   spec.kv_heads = json["kv_heads"].maybe<int>();
@@ -158,9 +207,12 @@ Spec read_spec(const Json& json) {
   spec.shared_kv = json["shared_kv"].value_or(false);
   spec.score_mod = json["score_mod"].value_or<std::string>("");
   spec.mask_mod = json["mask_mod"].value_or<std::string>("");
-  spec.tensors = read_tensors(json["tensors"]);
+  spec.tensors = read_named(json["tensors"], read_tensor);
   spec.append = read_append(json["append"]);
   spec.batch_invariant = json["batch_invariant"].value_or(false);
+  spec.bias = json["bias"].maybe<DType>();
+  spec.select = read_select(json["select"]);
+  spec.scalars = read_named(json["scalars"], read_scalar);
   return spec;
 }
 

@@ -36,11 +36,20 @@ ordered_json json_of(const Mask& mask) {
   return {
       {"causal", mask.causal},
       {"window", or_null(mask.window)},
+      {"window_right", or_null(mask.window_right)},
       {"sink_tokens", or_null(mask.sink_tokens)},
       {"chunk", or_null(mask.chunk)},
+      {"range", mask.range},
       {"custom",
        mask.custom == CustomMask::tail ? ordered_json("tail") : ordered_json(mask.custom == CustomMask::full)},
   };
+}
+
+ordered_json json_of(const Select& select) {
+  return {{"count", select.count},
+          {"unit", select.unit},
+          {"per", name_in(select_per_names, select.per)},
+          {"queries", select.queries}};
 }
 
 ordered_json json_of(const RopeScaling& scaling) {
@@ -77,7 +86,15 @@ ordered_json json_of(const PositionEncoding& encoding) {
 
 ordered_json json_of(const std::vector<HookTensor>& tensors) {
   ordered_json dtypes = ordered_json::object();
-  for (const HookTensor& tensor : tensors) dtypes[tensor.name] = name(tensor.dtype);
+  for (const auto& [key, dtype, rank] : tensors) {
+    dtypes[key] = rank == 0 ? ordered_json(name(dtype)) : ordered_json{{"dtype", name(dtype)}, {"rank", rank}};
+  }
+  return dtypes;
+}
+
+ordered_json json_of(const std::vector<HookScalar>& scalars) {
+  ordered_json dtypes = ordered_json::object();
+  for (const auto& [key, dtype] : scalars) dtypes[key] = name(dtype);
   return dtypes;
 }
 
@@ -103,14 +120,17 @@ ordered_json json_of(const Spec& given) {
       {"out_dtype", name(*spec.out_dtype)},
       {"page_size", spec.page_size},
       {"mask", json_of(spec.mask)},
+      {"select", spec.select ? json_of(*spec.select) : ordered_json()},
       {"scale", *spec.scale},
       {"softcap", or_null(spec.softcap)},
+      {"bias", spec.bias ? ordered_json(name(*spec.bias)) : ordered_json()},
       {"sinks", spec.sinks},
       {"position_encoding", json_of(spec.position_encoding)},
       {"shared_kv", spec.shared_kv},
       {"score_mod", null_if_empty(spec.score_mod)},
       {"mask_mod", null_if_empty(spec.mask_mod)},
       {"tensors", json_of(spec.tensors)},
+      {"scalars", json_of(spec.scalars)},
       {"append", json_of(spec.append)},
       {"batch_invariant", spec.batch_invariant},
   };

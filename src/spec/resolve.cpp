@@ -4,6 +4,7 @@
 #include "attnjit/spec.h"
 #include "spec/checks.h"
 #include "spec/limits.h"
+#include "spec/traits.h"
 
 namespace attnjit {
 namespace detail {
@@ -46,7 +47,9 @@ void resolve_dtypes(Spec& spec) {
   } else {
     check_dtype("out_dtype", *spec.out_dtype, {f16, bf16});
   }
-  check_dtype("append.input_dtype", *spec.append.input_dtype, {f16, bf16, f32});
+  const bool fp8_cache = spec.kv_dtype == fp8_e4m3 || spec.kv_dtype == fp8_e5m2;
+  check_dtype("append.input_dtype", *spec.append.input_dtype, {f16, bf16, f32, fp8_cache ? *spec.kv_dtype : f32});
+  if (spec.bias) check_dtype("bias", *spec.bias, {f16, bf16, f32});
   for (const auto& [field, dim] : {std::pair{"head_dim", spec.head_dim}, {"v_head_dim", *spec.v_head_dim}}) {
     if (spec.kv_dtype == nvfp4 && dim % 16 != 0) {
       reject("{} is {}; with kv_dtype nvfp4 it must be a multiple of 16", field, dim);
@@ -57,6 +60,11 @@ void resolve_dtypes(Spec& spec) {
 void resolve_mask(Mask& mask) {
   if (mask.sink_tokens == 0) mask.sink_tokens.reset();
   if (mask.window) check_range("mask.window", *mask.window, 1, limits::kv_len);
+  if (mask.window_right) check_range("mask.window_right", *mask.window_right, 0, limits::kv_len);
+  if (mask.window_right && mask.causal) {
+    reject("mask.window_right is {}, but the causal rule hides all later keys; set mask.causal to false",
+           *mask.window_right);
+  }
   if (mask.chunk) check_range("mask.chunk", *mask.chunk, 1, limits::kv_len);
   if (mask.sink_tokens) check_range("mask.sink_tokens", *mask.sink_tokens, 0, limits::kv_len);
   if (mask.sink_tokens && !mask.window) {
@@ -64,6 +72,13 @@ void resolve_mask(Mask& mask) {
            *mask.sink_tokens);
   }
   check_enum("mask.custom", mask.custom, custom_mask_names);
+}
+
+void check_select(const Select& select) {
+  check_range("select.count", select.count, 1, limits::select_count);
+  check_range("select.unit", select.unit, 1, limits::select_unit);
+  check_enum("select.per", select.per, select_per_names);
+  check_range("select.queries", select.queries, 1, limits::select_queries);
 }
 
 void check_shared_rope(const Spec& spec) {
@@ -79,6 +94,10 @@ void check_shared_rope(const Spec& spec) {
 
 void check_append(const AppendOptions& append, const PositionEncoding& rope) {
   if (append.qk_norm) check_range("append.qk_norm.eps", append.qk_norm->eps, 1e-30, 1.0);
+  if (quantised(*append.input_dtype) && (append.bias || append.qk_norm)) {
+    reject("append.{} is set, but it needs real values, and append.input_dtype {} gives stored ones",
+           append.bias ? "bias" : "qk_norm", name(*append.input_dtype));
+  }
   check_enum("append.angles", append.angles, angles_names);
   const bool rotates = rope.type == PositionType::rope && rope.apply == RopeApply::on_write;
   constexpr std::string_view mend =
@@ -106,6 +125,7 @@ Spec Spec::resolved() const {
   detail::resolve_shape(spec);
   detail::resolve_dtypes(spec);
   detail::resolve_mask(spec.mask);
+  if (select) detail::check_select(*select);
   spec.scale = scale.value_or(1 / std::sqrt(head_dim));
   detail::check_positive("scale", *spec.scale);
   if (softcap) detail::check_positive("softcap", *softcap);

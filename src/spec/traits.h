@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attnjit/spec.h"
+#include "spec/hooks.h"
 
 namespace attnjit::detail {
 
@@ -20,7 +21,27 @@ inline bool rotates_on_write(const Spec& spec) {
 
 /// Whether `q_positions` would change the result of attention.
 inline bool uses_positions(const Spec& spec) {
-  return spec.mask.window || spec.mask.chunk || has_alibi(spec) || rotates_on_read(spec) || has_hooks(spec);
+  const Mask& mask = spec.mask;
+  return mask.window || mask.window_right || mask.chunk || has_alibi(spec) || rotates_on_read(spec) || has_hooks(spec);
+}
+
+/// How many lists of `select` a query has.
+inline int select_lists(const Spec& spec) {
+  if (!spec.select || spec.select->per == SelectPer::query) return 1;
+  return spec.select->per == SelectPer::head ? spec.heads : *spec.kv_heads;
+}
+
+/// The heads whose rows share a work item. They must have the same keys, and the same list.
+inline int item_heads(const Spec& spec) {
+  return spec.select && spec.select->per == SelectPer::head ? 1 : group_size(spec);
+}
+
+/// Whether `mask_mod` can be run before the scores are known.
+inline bool surveys_mask_mod(const Spec& spec) { return !spec.mask_mod.empty() && !hook_uses(spec.mask_mod, "score"); }
+
+/// Whether a survey lists each item's steps. The bits of a tail cover too few tiles for it to pay.
+inline bool is_surveyed(const Spec& spec) {
+  return spec.select || spec.mask.custom == CustomMask::full || surveys_mask_mod(spec);
 }
 
 }  // namespace attnjit::detail

@@ -16,11 +16,13 @@ struct Use {
 // clang-format off
 constexpr Use uses[] = {
     {"attention prefill decode",
-     "heads kv_heads head_dim v_head_dim dtype kv_dtype out_dtype page_size mask scale softcap sinks position_encoding "
-     "shared_kv score_mod mask_mod tensors batch_invariant"},
-    {"schedule",          "heads kv_heads head_dim v_head_dim kv_dtype page_size mask shared_kv batch_invariant"},
-    {"combine",           "heads kv_heads v_head_dim out_dtype"},
-    {"check",             "page_size mask"},
+     "heads kv_heads head_dim v_head_dim dtype kv_dtype out_dtype page_size mask select scale softcap bias sinks "
+     "position_encoding shared_kv score_mod mask_mod tensors scalars batch_invariant"},
+    {"schedule",
+     "heads kv_heads head_dim v_head_dim kv_dtype page_size mask select bias shared_kv mask_mod batch_invariant"},
+    {"survey",            "heads kv_heads page_size mask select bias mask_mod tensors scalars"},
+    {"combine",           "heads kv_heads v_head_dim out_dtype select"},
+    {"check",             "page_size mask select bias"},
     {"merge",             "heads v_head_dim out_dtype"},
     {"append mla_append", "heads kv_heads head_dim v_head_dim dtype kv_dtype page_size position_encoding shared_kv append"},
     {"mla_gather",        "head_dim kv_dtype page_size append"},
@@ -42,7 +44,10 @@ Spec own_part(Spec spec, std::string_view user) {
 std::string used_keys(const Spec& spec, std::string_view user) {
   const auto use = std::ranges::find_if(uses, [&](const Use& each) { return lists(each.users, user); });
   if (use == std::end(uses)) return compact_json(spec, [](std::string_view) { return true; });
-  return compact_json(own_part(spec, user), [&](std::string_view key) { return lists(use->keys, key); });
+  // The heads say how many lists there are to check.
+  const std::string_view more = user == "check" && spec.select ? "heads kv_heads" : "";
+  return compact_json(own_part(spec, user),
+                      [&](std::string_view key) { return lists(use->keys, key) || lists(more, key); });
 }
 
 }  // namespace attnjit::detail

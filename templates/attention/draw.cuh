@@ -24,16 +24,15 @@ DEVICE u32 take_ticket(const AttentionParams& p, const Deck deck) {
   return threadIdx.x % 32 == 0 && deck.dealt < deck.items * KV_HEADS ? atomicInc(p.next_ticket, 1u << 31) : 0;
 }
 
-// Takes from an item the rows that q lacks, and its keys if they reach past an unpaged cache.
+// Takes from an item the rows that q lacks, and its keys if they reach past an unpaged cache or the bias.
 DEVICE void fit_to_tensors(const AttentionParams& p, WorkItem& item) {
   item.rows = rows_held(item, p.sizes.tokens);
   if constexpr (PAGE_SIZE == 0) {
-    Request& request = item.request;
+    const Request& request = item.request;
     const bool starts_inside = request.kv_start >= 0 && static_cast<u32>(request.kv_outer) < p.k.pages;
-    if (request.kv_len == 0 || (starts_inside && request.kv_len <= p.sizes.kv_rows - request.kv_start)) return;
-    request.kv_len = OVERRUN;
-    blind(item);
+    if (request.kv_len != 0 && !(starts_inside && request.kv_len <= p.sizes.kv_rows - request.kv_start)) overrun(item);
   }
+  if (BIAS && (item.request.q_len > p.bias.tokens || item.request.kv_len > p.bias.keys)) overrun(item);
 }
 
 // Copies the ticket's item to shared memory.

@@ -1,8 +1,8 @@
 // The end of an item: normalise and write the result, or write that of a split.
 #pragma once
-#include "attention/custom_mask.cuh"
 #include "attention/item.cuh"
 #include "attention/softmax.cuh"
+#include "keys/bits.cuh"
 #include FORMAT
 
 struct RowTotal {
@@ -14,7 +14,7 @@ struct RowTotal {
 DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int head, float shift, float own_sum) {
   float sum = quad_sum(own_sum);
   if (item.request.kv_len == OVERRUN || Softmax::is_too_coarse(shift)) sum = NOT_A_NUMBER;
-  if (CUSTOM_MASK && first_mask_byte(p, item.request) < 0) sum = NOT_A_NUMBER;
+  if (CUSTOM_MASK && first_mask_byte(p.mask.bits, item.request) < 0) sum = NOT_A_NUMBER;
   float factor = 1.0f;
   // The sink joins the first split only, so it counts once.
   if (SINKS && item.split == 0) {
@@ -24,21 +24,8 @@ DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int he
     sum = sum * factor + fast_exp2(sink - top);
     shift = top;
   }
-  if constexpr (Format::SCALED) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item.kv_head);
+  if constexpr (Format::SCALED) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item);
   return {shift, sum, factor};
-}
-
-// Trades words within a quad, so that lane i gets word i of every lane.
-DEVICE void transpose_in_quad(u32 (&words)[4]) {
-  UNROLL for (int bit = 1; bit <= 2; bit *= 2) {
-    const bool upper = quad_lane() & bit;
-    UNROLL for (int low = 0; low < 4; ++low) {
-      if (low & bit) continue;
-      const u32 got = __shfl_xor_sync(ALL_LANES, upper ? words[low] : words[low | bit], bit);
-      words[low] = upper ? got : words[low];
-      words[low | bit] = upper ? words[low | bit] : got;
-    }
-  }
 }
 
 // Each thread stores 16 bytes at a time. `columns` of the accumulator's are real.

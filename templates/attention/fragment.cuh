@@ -27,6 +27,19 @@ DEVICE float quad_sum(float x) {
   return x + __shfl_xor_sync(ALL_LANES, x, 2);
 }
 
+// Trades words within a quad, so that lane i gets word i of every lane.
+DEVICE void transpose_in_quad(u32 (&words)[4]) {
+  UNROLL for (int bit = 1; bit <= 2; bit *= 2) {
+    const bool upper = quad_lane() & bit;
+    UNROLL for (int low = 0; low < 4; ++low) {
+      if (low & bit) continue;
+      const u32 got = __shfl_xor_sync(ALL_LANES, upper ? words[low] : words[low | bit], bit);
+      words[low] = upper ? got : words[low];
+      words[low | bit] = upper ? words[low | bit] : got;
+    }
+  }
+}
+
 // A score in row r stands for the logit `score * scale + offset[r]`, in base 2.
 struct ToLog2 {
   float scale;

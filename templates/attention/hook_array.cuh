@@ -1,7 +1,7 @@
 // A run-time array as the user's expressions see it. 16-bit floats read as float, and an index outside it reads
 // its last element.
 #pragma once
-#include "common/params.h"
+#include "common/masks.h"
 #include "ptx/math.cuh"
 #include "ptx/memory.cuh"
 
@@ -12,21 +12,42 @@
 #endif
 
 struct HookCall {
-  const HookTensors& all;
+  const HookInputs& inputs;
+  const Request& request;
+  int q_index;
   bool counts;  // whether the hook's result is used
+
+  DEVICE float float_at(int scalar) const { return __uint_as_float(inputs.scalars[scalar]); }
+  DEVICE int int_at(int scalar) const { return inputs.scalars[scalar]; }
 };
 
-template <class T> struct HookArray {
+// With a RANK of 0 it is flat, and takes `[index]`. Otherwise it has strides, and takes `(index, ...)`.
+template <class T, int RANK> struct HookArray {
   const HookData& data;
   bool counts;
 
   template <class Index> DEVICE auto operator[](Index index) const {
+    static_assert(RANK == 0 * sizeof index, "a tensor with a rank is indexed as name(i, j)");
+    return read(inside(index, data.last, data.narrow_last));
+  }
+
+  template <class... Indices> DEVICE auto operator()(Indices... indices) const {
+    static_assert(sizeof...(indices) == RANK, "a tensor takes as many indices as the rank that the spec gives it");
+    i64 offset = 0;
+    int dim = 0;
+    ((offset += static_cast<i64>(inside(indices, data.last_of[dim], data.last_of[dim])) * data.strides[dim], ++dim),
+     ...);
+    return read(offset);
+  }
+
+  template <class Index> DEVICE u64 inside(Index index, u64 last, u32 narrow_last) const {
     const u64 wide = static_cast<i64>(index);
-    expect_in_bounds(!counts || wide <= data.last);
-    const u64 inside = SAME<Index, int>   ? min(static_cast<u32>(index), data.narrow_last)
-                       : wide < data.last ? wide
-                                          : data.last;
-    const T element = load(static_cast<const T*>(data.first) + inside);
+    expect_in_bounds(!counts || wide <= last);
+    return SAME<Index, int> ? min(static_cast<u32>(index), narrow_last) : wide < last ? wide : last;
+  }
+
+  DEVICE auto read(i64 offset) const {
+    const T element = load(static_cast<const T*>(data.first) + offset);
     if constexpr (SAME<T, F16> || SAME<T, BF16>) {
       return to_float(element);
     } else if constexpr (SAME<T, F32>) {

@@ -13,7 +13,7 @@ static_assert(KEYS % TEAMS == 0 && RUNS <= 8, "each member of a team looks up on
 
 // Where a team's keys of one tile are. Finding this ahead of the copy hides the table's latency.
 struct TileSource {
-  int tile;
+  int first_key;
   int head;
   int page, row;  // where this member's run starts
   u32 live;       // a bit for each key; dead ones are not read, and neither are their table entries
@@ -25,7 +25,7 @@ struct TileSource {
     const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
     const int key = step.key(first + run_start);
     const int page = run_lives ? page_of<EARLY>(table, item.request, key) : 0;
-    return {step.tile, item.kv_head, page, row_in_page(item.request, key), live};
+    return {step.key(0), cache_head(item), page, row_in_page(item.request, key), live};
   }
 };
 

@@ -18,10 +18,10 @@ DEVICE void prefetch_keys(const AttentionParams& p, const WorkItem& item, int th
     if (walk.done() || !walk.step().is_live(item, i % KEYS)) continue;
     const int key = walk.step().key(i % KEYS), row = row_in_page(item.request, key);
     int page = page_of<true>(p.batch.k_table, item.request, key);
-    prefetch_row<HEAD_DIM>(p.k, page, row, item.kv_head);
+    prefetch_row<HEAD_DIM>(p.k, page, row, cache_head(item));
     if constexpr (!SHARED_KV) {
       if (has_own_v_table(p.batch)) page = page_of<true>(p.batch.v_table, item.request, key);
-      prefetch_row<V_DIM>(p.v, page, row, item.kv_head);
+      prefetch_row<V_DIM>(p.v, page, row, cache_head(item));
     }
   }
 }

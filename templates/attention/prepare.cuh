@@ -13,7 +13,7 @@ DEVICE void fetch_tile(const AttentionParams& p, const TileSource& source, bool 
   }
 }
 
-DEVICE void prepare_tile(KeyTile operand, u32 landing, bool is_keys, int tile) {
+DEVICE void prepare_tile(KeyTile operand, u32 landing, bool is_keys, int first_key) {
   if constexpr (WIDENED) widen_staged(landing, is_keys, operand);
-  if (ROPE && is_keys) rotate_rows(operand, [&](int index) { return Step::key_in(tile, index); });
+  if (ROPE && is_keys) rotate_rows(operand, [&](int index) { return first_key + index; });
 }

@@ -39,10 +39,10 @@ class Softmax {
   }
 
   // A shift is rounded and the logits are not, so a large one can miss them by more than the weights' type allows.
-  // Those of a score_mod are rounded too.
+  // Those of a score_mod or a bias are rounded too.
   DEVICE static bool is_too_coarse(float of_row) {
     constexpr float LIMIT = FP8_PRODUCTS ? 0x1p26f : SAME<ValueType, F16> ? 0x1p28f : 0x1p31f;
-    return !SCORE_MOD && fabsf(of_row) >= LIMIT && of_row != LOWEST;
+    return !SCORE_MOD && !BIAS && fabsf(of_row) >= LIMIT && of_row != LOWEST;
   }
 
   // Gives the weights 2^(logit - shift), as the left operand of the value product. `moved(rescale)` is called if the

@@ -13,9 +13,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) mla_gather(const __grid
   wait_for_previous_kernel();
   let_next_kernel_start();
 
-  const float scale = Format::SCALED ? scale_of(p.scale, 0) : 1;
   const Owner owner = find_owner<ROW_LANES>(p.batch, p.offsets, row);
   if (!owner.found || row >= p.rows) return;
+  const float scale = Format::SCALED ? scale_of(p.scale, owner.request.index, 0) : 1;
   const int start = p.starts.data ? index_at(p.starts, owner.request.index) : 0;
   const Place place = place_of_key(p.batch, p.cache, owner.request, start + row - owner.request.q_start);
 

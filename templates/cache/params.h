@@ -20,7 +20,7 @@ struct CacheParams {
 struct NewTokens {
   BatchParams batch;   // has no requests if the slots say it all
   IndexArray offsets;  // [requests + 1], if the batch is ragged
-  int max_q_len;       // if it is padded
+  int max_q_len;       // if it is padded, and otherwise 0
   View slots;          // int, or null
   View positions;      // int, or null; `head` steps between the three of M-RoPE
   View rope_table;     // float: `outer` steps between positions, `row` between pairs, `head` from cos to sin

@@ -8,7 +8,7 @@ struct InputRow {
 };
 
 DEVICE InputRow input_row(const NewTokens& tokens, u32 index) {
-  if (!tokens.batch.q_lens) return {0, static_cast<int>(index)};
+  if (tokens.max_q_len == 0) return {0, static_cast<int>(index)};
   return {static_cast<int>(index / tokens.max_q_len), static_cast<int>(index % tokens.max_q_len)};
 }
 
@@ -30,7 +30,7 @@ DEVICE Token read_token(const NewTokens& tokens, InputRow at) {
       token.position[axis] = load(address<int>(tokens.positions, at.outer, at.row, axis));
     }
   }
-  if (batch.q_lens) {
+  if (tokens.max_q_len > 0) {
     token.request = read_keys(batch, at.outer);
     token.request.q_len = load(batch.q_lens + at.outer);
     token.live = (at.outer < count_live(batch)) & (at.row < token.request.q_len);
@@ -38,6 +38,10 @@ DEVICE Token read_token(const NewTokens& tokens, InputRow at) {
     const Owner owner = find_owner<32>(batch, tokens.offsets, at.row);
     token.request = owner.request;
     token.live = owner.found;
+    if (batch.q_lens && owner.found) {
+      token.request.q_len = min(token.request.q_len, load(batch.q_lens + token.request.index));
+      token.live = at.row - token.request.q_start < token.request.q_len;
+    }
   }
   token.live &= token.slot >= 0;
   if (token.live) token.key = causal_position(token.request, at.row - token.request.q_start);

@@ -58,6 +58,10 @@ template <class P> DEVICE void write_heads(const NewTokens& tokens, const PartPa
   constexpr bool SCALED = P::QUERY ? QueryType::BITS < 16 : Format::SCALED;
   const P part{static_cast<int>(warp % P::WARPS * WARP_HEADS)};
   const InputRow at = input_row(tokens, warp / P::WARPS);
+  const auto scale_for = [&](int request, int pass) {
+    const int head = P::QUERY ? part.head(pass) / GROUP : part.head(pass);
+    return SCALED && part.has_head(pass) ? scale_of(params.scale, request, head) : 1;
+  };
 
   // None of this depends on the look-ups, so it is on its way while they run.
   StoredRun<P> inputs[P::PASSES], biases[P::PASSES], weights;
@@ -66,13 +70,16 @@ template <class P> DEVICE void write_heads(const NewTokens& tokens, const PartPa
     const int head = part.head(pass);
     inputs[pass].read(address(params.in, at.outer, at.row, head), part.has_head(pass));
     biases[pass].read(address(params.bias, 0, 0, head), BIAS && params.bias.data && part.has_head(pass));
-    scales[pass] = SCALED && part.has_head(pass) ? scale_of(params.scale, P::QUERY ? head / GROUP : head) : 1;
+    scales[pass] = scale_for(0, pass);
   }
   weights.read(params.norm, QK_NORM && !P::VALUE);
   issue_loads_now();
 
   const Token token = read_token(tokens, at);
   if (!token.live) return;
+  if (SCALED && params.scale.request != 0) {
+    UNROLL for (int pass = 0; pass < P::PASSES; ++pass) scales[pass] = scale_for(token.request.index, pass);
+  }
   const Place place = P::QUERY ? Place{} : place_of_token(tokens, token, params.cache);
   const Rotor<P> rotor(tokens, token);
 

@@ -7,6 +7,6 @@ template <class T = char> DEVICE T* address(const View& view, int outer, int row
   return reinterpret_cast<T*>(view.data + outer * view.outer + row * view.row + head * view.head);
 }
 
-DEVICE float scale_of(const Scale& scale, int kv_head) {
-  return scale.data ? load(scale.data + kv_head * scale.stride) : 1.0f;
+DEVICE float scale_of(const Scale& scale, int request, int head) {
+  return scale.data ? load(scale.data + (request * scale.request + head * scale.head)) : 1.0f;
 }

@@ -14,17 +14,17 @@ struct CacheView : View {
   unsigned pages;
 };
 
-// A factor for a whole tensor or for each KV head. Null means 1.
+// A factor for each request and head. Strides are in elements, and may be 0. Null means 1.
 struct Scale {
   const float* data;
-  int stride;
+  int request, head;
 };
 
 // The caller's index arrays. Those of the forms that are not in use are null.
 struct BatchParams {
   const int* q_indptr;       // [requests + 1]
-  const int* q_lens;         // [requests]
-  const int* kv_lens;        // [requests]
+  const int* q_lens;         // [requests]; beside q_indptr, the part of each request that is used
+  const int* kv_lens;        // [requests]; likewise beside kv_indptr
   const int* kv_indptr;      // [requests + 1]
   const int* page_indptr;    // [requests + 1]
   const int* last_page_len;  // [requests]
@@ -35,15 +35,14 @@ struct BatchParams {
   int table_stride;          // between the rows of a block table
   int table_entries;         // of one row of a block table, or of a whole CSR table
   int requests;
-  int position_rows;  // of q_positions, for each request if it is padded
-  View q_positions;   // int
+  int position_rows, range_rows;  // of the next two, for each request if it is padded
+  View q_positions, key_ranges;   // int; `head` steps from a range's first key to its end
 };
 
 // The sizes of a run's tensors. `schedule` does not know them, so each item is held against them when it is drawn.
 struct Sizes {
   int tokens;   // rows of q and out, for each request if they are padded
   int kv_rows;  // of contiguous KV, or of one row of a linear cache
-  int mask_bytes;
 };
 
 // One request, whatever form its batch came in.

@@ -1,6 +1,6 @@
 // The argument and the result of the `check` kernel.
 #pragma once
-#include "common/batch.h"
+#include "common/masks.h"
 
 enum class FaultKind : int {
   none,
@@ -15,22 +15,30 @@ enum class FaultKind : int {
   v_page,
   mask_start,
   mask_room,
-  mask_bytes
+  mask_bytes,
+  bias_tokens,
+  bias_keys,
+  list_rows,
+  list_len,
+  entry,
+  repeated_entry
 };
 
 // A value that lies outside `least` to `most`.
 struct Fault {
   FaultKind kind;
   int request;
-  int entry;  // of the request's page table
+  int entry;  // of the request's page table, or of a list
+  int query, list;
   long long value, least, most;
 };
 
 struct CheckParams {
   BatchParams batch;
-  const int* mask_indptr;
   Sizes sizes;
   int k_outer;  // pages, or rows of a linear cache
   int v_outer;
   Fault* fault;
+  BiasParams bias;
+  MaskParams mask;
 };

@@ -1,5 +1,6 @@
 // The arguments of the kernels of an attention plan.
 #pragma once
+#include "common/masks.h"
 #include "common/tensor_map.h"
 #include "common/work.h"
 
@@ -14,9 +15,21 @@ struct ScheduleParams {
   int max_wholes;
   int max_splits;
   int partial_rows;
-  int blocks[LISTS];  // 0 for a kernel that is not launched
-  int side_by_side;   // whether the two kernels share the GPU
-  int forced_splits;  // 0 leaves it to the scheduler
+  int blocks[LISTS];      // 0 for a kernel that is not launched
+  int side_by_side;       // whether the two kernels share the GPU
+  int forced_splits;      // 0 leaves it to the scheduler
+  WorkItem* empty_items;  // [max_wholes]
+  StepLists step_lists;
+  int after_survey;  // whether the items have been cut already, and their steps listed
+};
+
+struct SurveyParams {
+  BatchParams batch;
+  const ItemCount* count;
+  WorkItem* wholes;
+  const ItemCost* costs;
+  StepLists step_lists;
+  MaskParams mask;
 };
 
 // Where results go.
@@ -24,16 +37,6 @@ struct Outputs {
   View out;
   View lse;  // float; may be null
   Partials partials;
-};
-
-struct HookData {
-  const void* first;
-  unsigned long long last;  // its index
-  unsigned narrow_last;     // the same, or as near as 32 bits get
-};
-
-struct HookTensors {
-  HookData at[8];
 };
 
 struct AttentionParams {
@@ -44,16 +47,17 @@ struct AttentionParams {
   CacheView k, v;
   CacheView k_block_scales, v_block_scales;
   Scale q_scale, k_scale, v_scale;
-  const float* sinks;              // [heads]
-  const float* slopes;             // [heads], or null for the default ones
-  const unsigned char* mask_bits;  // bit i * width + j of each request
-  const int* mask_indptr;          // [requests + 1]
-  HookTensors tensors;
   Outputs outputs;
   const WorkList* list;
   unsigned* next_ticket;
   const WorkItem* items;
-  int beside;  // whether this kernel starts while the prefill kernel runs
+  int beside;          // whether this kernel starts while the prefill kernel runs
+  const float* sinks;  // [heads]
+  Scale slopes;        // null for the default ones
+  const WorkItem* empty_items;
+  StepLists step_lists;
+  BiasParams bias;
+  MaskParams mask;
 };
 
 struct CombineParams {

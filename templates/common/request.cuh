@@ -21,6 +21,7 @@ DEVICE Request read_keys(const BatchParams& batch, int index) {
   } else if (batch.kv_indptr) {
     request.kv_start = load(batch.kv_indptr + index);
     request.kv_len = length_between(request.kv_start, load(batch.kv_indptr + index + 1));
+    if (batch.kv_lens) request.kv_len = min(request.kv_len, load(batch.kv_lens + index));
   } else {
     request.kv_start = index * batch.table_stride;
     request.kv_len = load(batch.kv_lens + index);
@@ -34,6 +35,7 @@ DEVICE Request read_request(const BatchParams& batch, int index) {
   if (batch.q_indptr) {
     request.q_start = load(batch.q_indptr + index);
     request.q_len = length_between(request.q_start, load(batch.q_indptr + index + 1));
+    if (batch.q_lens) request.q_len = min(request.q_len, load(batch.q_lens + index));
   } else {
     request.q_len = load(batch.q_lens + index);
   }

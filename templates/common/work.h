@@ -10,8 +10,9 @@ struct KeySpan {
 // The steps of an item, numbered from `begin` to `end - 1`. The Walk says which keys each has, and uses the rest.
 struct Steps {
   int begin, end;
-  int gap;                     // the tiles skipped between the sink tokens and the window
+  int origin, gap;             // the key that tile 0 starts at, and the tiles between the sink tokens and the window
   int plain_begin, plain_end;  // the tiles in which the built-in masks hide nothing from the item's rows
+  int list, shift;             // where a survey has listed the steps, 2^shift of them in each record
 };
 
 constexpr int NO_MORE_WORK = -1;
@@ -22,7 +23,7 @@ constexpr int OVERRUN = -1;
 // Some query rows of one request, against some of its key tiles. A row is a (token, head in the group) pair.
 struct alignas(16) WorkItem {
   Request request;
-  KeySpan live;         // what any query of the request may see; other keys may hold anything
+  KeySpan live;         // has all that the rows may see; other keys may hold anything
   int first_row, rows;  // no rows if q lacks them, and NO_MORE_WORK after the last item
   int kv_head;          // set when the item is drawn: one entry of a list serves every KV head
   Steps steps;
@@ -39,10 +40,17 @@ struct WorkList {
   int workers;        // the blocks that take part
   int split_items;    // entries in the list of what to combine
   int split_rows;     // the most rows of any such entry
+  int empty_items;    // entries in the list of rows that see no key
+};
+
+struct ItemCount {
+  int wholes;
+  int prefill_steps;  // the live keys of all prefill requests, in steps
 };
 
 struct alignas(16) WorkHeader {
   WorkList lists[LISTS];
+  ItemCount count;
   int live_requests;
   int token_begin, token_end;   // the tokens of a ragged batch that belong to a request
   unsigned next_ticket[LISTS];  // 0 between runs
@@ -52,6 +60,13 @@ struct alignas(16) WorkHeader {
 struct alignas(16) ItemCost {
   int list, steps, rows;
   int steps_before;  // the keys of all earlier prefill requests, in tiles
+};
+
+// What a survey writes for each whole item, and for each of its lists in `selected`: the number of steps, and then a
+// record for each.
+struct StepLists {
+  int* data;
+  int room;  // for the records of one list
 };
 
 // The results of split items so far, in fp32. Shift and sum stay apart: their lse would lose bits at large logits.

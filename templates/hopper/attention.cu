@@ -15,6 +15,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     fence_async_proxy();
   }
   __syncthreads();
+  if (CLEARS_EMPTY_ITEMS && !exists(shared().mailbox[0])) clear_empty_items_from(p, warp, 0);
   if (!exists(shared().mailbox[0])) return pass_idle(p);
 
   if (warp < LOADERS / 32) {

@@ -21,7 +21,7 @@ struct BoxSource {
     const int box = threadIdx.x / 32 * WARP_BOXES + threadIdx.x % 32 % WARP_BOXES, key = step.key(box * BOX_KEYS);
     const bool live =
         (BOXES == WARP_BOXES * LOADERS / 32 || box < BOXES) && step.any_live(item, box * BOX_KEYS, BOX_KEYS);
-    return {item.kv_head, live ? page_of<EARLY>(table, item.request, key) : -1, row_in_page(item.request, key)};
+    return {cache_head(item), live ? page_of<EARLY>(table, item.request, key) : -1, row_in_page(item.request, key)};
   }
 };
 

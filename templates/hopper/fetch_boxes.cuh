@@ -33,13 +33,13 @@ template <class To, int CHANNELS> DEVICE void widen_rows(KeyTile staged, KeyTile
 
 struct Fetcher {
   struct Source : BoxSource {
-    int tile;
+    int first_key;
     u32 live;  // a bit for each of the warp's keys
 
     template <bool EARLY = false> DEVICE static Source find(const WorkItem& item, const Step& step, const int* table) {
       const int lane = threadIdx.x % 32;
       const u32 live = __ballot_sync(ALL_LANES, lane >= WARP_KEYS || step.is_live(item, first_of_warp() + lane));
-      return {BoxSource::find<EARLY>(item, step, table), step.tile, live};
+      return {BoxSource::find<EARLY>(item, step, table), step.key(0), live};
     }
   };
 

@@ -19,7 +19,7 @@ struct Fetcher {
   DEVICE static void await_oldest(const SlotRing&) { wait_for_copies<LOOKAHEAD - 1>(); }
 
   // Dead keys have landed as zeros.
-  DEVICE static void prepare(KeyTile operand, KeyTile staged, bool is_keys, int tile, u32) {
-    prepare_tile(operand, staged.base, is_keys, tile);
+  DEVICE static void prepare(KeyTile operand, KeyTile staged, bool is_keys, int first_key, u32) {
+    prepare_tile(operand, staged.base, is_keys, first_key);
   }
 };

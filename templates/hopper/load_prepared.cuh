@@ -14,7 +14,7 @@ struct Loader {
 
   // A tile whose copies have been started.
   struct Job {
-    u32 tile : 29;
+    u32 first_key : 29;
     u32 exists : 1;
     u32 is_keys : 1;
     u32 opens_item : 1;
@@ -51,7 +51,7 @@ struct Loader {
     if (!is_staged(is_keys)) landing.wait_until_empty();
     Fetcher::start(p, source, is_keys, is_staged(is_keys) ? slots.tile() : landing.tile(), slots);
     landing.advance();
-    push({static_cast<u32>(source.tile), true, is_keys, opens_item, source.live});
+    push({static_cast<u32>(source.first_key), true, is_keys, opens_item, source.live});
     opens_item = false;
   }
 
@@ -75,7 +75,7 @@ struct Loader {
 
   DEVICE void publish(KeyRing& ring, bool is_keys, Job job) const {
     if (is_staged(is_keys)) ring.wait_until_empty();
-    Fetcher::prepare(ring.tile(), slots.tile(), is_keys, job.tile, job.live);
+    Fetcher::prepare(ring.tile(), slots.tile(), is_keys, job.first_key, job.live);
     if constexpr (FP8_PRODUCTS) {
       if (!is_keys) transpose_values(slots.tile(), ring.tile());
       if (!is_keys || !TMA_FETCHER) fence_async_proxy();

@@ -1,6 +1,8 @@
 // The producer warps draw items, and load their tiles as the consumers need them.
 #pragma once
+#include "attention/bias.cuh"
 #include "attention/stream_order.cuh"
+#include "hopper/empty_items.cuh"
 #include LOADER
 #include WALK
 
@@ -9,7 +11,8 @@ DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
   auto& mailbox = shared().mailbox;
 
-  ROLLED for (u32 drawn = 0; exists(mailbox[drawn]); ++drawn) {
+  u32 drawn = 0;
+  ROLLED for (; exists(mailbox[drawn]); ++drawn) {
     const WorkItem item = mailbox[drawn];
     Walk walk = Walk::over(p, item);
     Source keys = Source::find<true>(item, walk.step(), p.batch.k_table), values;
@@ -25,6 +28,7 @@ DEVICE void produce(const AttentionParams& p, int warp) {
       Walk ahead = walk;
       ahead.advance(min(walk.steps_left(), 1));
       const Source next_keys = Source::find(item, ahead.step(), p.batch.k_table);
+      if constexpr (BIAS) prefetch_bias(p.bias, item, threadIdx.x, walk.step().key(0));
       loader.load_keys(keys);
       if constexpr (!SHARED_KV) {
         if (!walk.is_first()) loader.load_values(values);  // V trails K by one step
@@ -35,9 +39,11 @@ DEVICE void produce(const AttentionParams& p, int warp) {
     }
     if (!SHARED_KV) loader.load_values(values);
     if (warp == 0) draw_item(p, mailbox.deck, ticket, mailbox[drawn + 1]);
+    if constexpr (CLEARS_EMPTY_ITEMS) clear_empty_item(p, warp, drawn);
     barrier_sync(ITEM_DRAWN, LOADERS);
   }
   loader.drain();
   loader.sender.close();
+  if constexpr (CLEARS_EMPTY_ITEMS) clear_empty_items_from(p, warp, drawn);
   if constexpr (DECODE) leave_stream_order(p);
 }

@@ -2,17 +2,14 @@
 #pragma once
 #include "keys/span.cuh"
 
-struct Step {
-  int tile, first_key;
+struct AdjacentKeys {
+  int first_key;
   bool needs_mask;  // whether any row may not see one of the keys, as is so if one is dead
-
-  // For a loader that is ahead of its tiles, and keeps only their numbers.
-  DEVICE static int key_in(int tile, int index) { return tile * KEYS + index; }
 
   DEVICE int key(int index) const { return first_key + index; }
 
   // The same step, with indices that count from `index`.
-  DEVICE Step from(int index) const { return {tile, key(index), needs_mask}; }
+  DEVICE AdjacentKeys from(int index) const { return {key(index), needs_mask}; }
 
   DEVICE bool is_live(const WorkItem& item, int index) const { return holds(item.live, key(index)); }
   DEVICE bool any_live(const WorkItem& item, int index, int n) const { return holds_any(item.live, key(index), n); }

@@ -4,7 +4,8 @@
 #include "common/work.h"
 
 // For an item that must read no key: one step, in which everything is masked.
-DEVICE void blind(WorkItem& item) {
+DEVICE void overrun(WorkItem& item) {
+  item.request.kv_len = OVERRUN;
   item.live = {};
   item.steps = {0, 1};
 }

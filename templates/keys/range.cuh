@@ -5,19 +5,25 @@
 #include "keys/counter.cuh"
 #include "keys/positions.cuh"
 
+// A short span takes a step less if its tiles start where it does.
+constexpr bool SHIFTS_TILES = (RANGE || WINDOW_AHEAD > 0) && SINK_TOKENS == 0;
+
 // For the scheduler. Rows that see no key get one step all the same, in which everything is masked.
 template <int TILE_KEYS> DEVICE Steps plan_steps(const ScheduleParams&, const WorkItem&, const Sight& sight) {
-  const int first = tile_with<TILE_KEYS>(sight.any.begin), end = tiles_to<TILE_KEYS>(sight.any.end);
-  Steps steps{first};
+  const int origin = SHIFTS_TILES ? tile_start<TILE_KEYS>(sight.any.begin) % TILE_KEYS : 0;
+  const int first = tile_with<TILE_KEYS>(sight.any.begin - origin), end = tiles_to<TILE_KEYS>(sight.any.end - origin);
+  Steps steps{first, 0, origin};
   if (SINK_TOKENS > 0 && sight.any.floor < SINK_TOKENS) {
     steps.begin = tile_with<TILE_KEYS>(sight.any.floor);
     steps.gap = max(0, min(first, end) - tiles_to<TILE_KEYS>(SINK_TOKENS));
   }
   steps.end = max(end - steps.gap, steps.begin + 1);
-  steps.plain_begin = tiles_to<TILE_KEYS>(sight.all.begin);
-  steps.plain_end = tile_with<TILE_KEYS>(max(sight.all.end, 0));
+  steps.plain_begin = tiles_to<TILE_KEYS>(sight.all.begin - origin);
+  steps.plain_end = tile_with<TILE_KEYS>(max(sight.all.end - origin, 0));
   return steps;
 }
+
+using Step = AdjacentKeys;
 
 struct Walk : StepCounter {
   static constexpr bool DEAD_KEYS_AFTER_FIRST_STEP = HIDES_EARLY_KEYS;
@@ -28,6 +34,7 @@ struct Walk : StepCounter {
     int tile = number;
     if (SINK_TOKENS > 0 && number >= ceil_div(SINK_TOKENS, KEYS)) tile += steps.gap;
     const bool needs_mask = tile >= steps.plain_end || (HIDES_EARLY_KEYS && tile < steps.plain_begin);
-    return {tile, tile * KEYS, needs_mask};
+    if constexpr (SHIFTS_TILES) return {steps.origin + tile * KEYS, needs_mask};
+    return {tile * KEYS, needs_mask};
   }
 };

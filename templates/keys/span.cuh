@@ -3,7 +3,9 @@
 #include "common/types.cuh"
 #include "common/work.h"
 
-constexpr bool HIDES_EARLY_KEYS = WINDOW > 0 || CHUNK > 0;
+constexpr bool FOLLOWS_POSITIONS = WINDOW > 0 || WINDOW_AHEAD > 0 || CHUNK > 0;
+constexpr bool HIDES_EARLY_KEYS = WINDOW > 0 || CHUNK > 0 || RANGE || SELECT;
+constexpr bool HIDES_SINK_TOKENS = CHUNK > 0 || RANGE || SELECT;
 
 DEVICE int chunk_start(int position) { return max(position, 0) / max(CHUNK, 1) * CHUNK; }
 
@@ -17,14 +19,20 @@ DEVICE KeySpan visible_keys(int kv_len, int first_position, int last_position, i
     span.end = min(span.end, last_position < 0 ? 0 : chunk_start(last_position) + CHUNK);
   }
   if constexpr (WINDOW > 0) span.begin = max(span.begin, first_position - WINDOW + 1);
+  if constexpr (WINDOW_AHEAD > 0) span.end = min(span.end, min(last_position, MAX_KV_LEN) + WINDOW_AHEAD);
   return span;
+}
+
+// The part of a span from `first` to `end - 1`.
+DEVICE KeySpan narrowed(const KeySpan& span, int first, int end) {
+  return {max(span.floor, first), max(span.begin, first), min(span.end, end)};
 }
 
 // Which of some keys the span holds, as bits. `below(bound)` gives the bits of those that are below a bound.
 template <class Below> DEVICE u32 held_keys(const KeySpan& span, Below below) {
   if constexpr (!HIDES_EARLY_KEYS) return below(span.end);
   u32 started = ~below(span.begin);
-  if constexpr (SINK_TOKENS > 0) started |= below(SINK_TOKENS) & (CHUNK > 0 ? ~below(span.floor) : ~0u);
+  if constexpr (SINK_TOKENS > 0) started |= below(SINK_TOKENS) & (HIDES_SINK_TOKENS ? ~below(span.floor) : ~0u);
   return started & below(span.end);
 }
 

@@ -25,7 +25,7 @@ class Pipeline {
     const KeyTile operand{WIDENED ? shared_address(shared().tiles) + (is_keys ? 0 : KEY_BYTES) : landing};
     wait_for_copies<AHEAD - 1>();
     if constexpr (WIDENED && SHARED_KV) __syncthreads();
-    prepare_tile(operand, landing, is_keys, step.tile);
+    prepare_tile(operand, landing, is_keys, step.key(0));
     __syncthreads();
 
     const int previous = stage == 0 ? STAGES - 1 : stage - 1;

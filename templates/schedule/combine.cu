@@ -86,6 +86,20 @@ DEVICE void clear_ragged_padding(const CombineParams& p, const WorkHeader& heade
   }
 }
 
+// The rows of a ragged batch that lie between a request's used length and the next offset.
+DEVICE void clear_unused_rows(const CombineParams& p, const WorkHeader& header, int warp, int warps) {
+  ROLLED for (int token = max(0, min(header.token_begin, p.tokens)) + warp; token < min(header.token_end, p.tokens);
+              token += warps) {
+    int owner = 0;
+    ROLLED for (int end = header.live_requests; end - owner > 1;) {
+      const int middle = (owner + end) / 2;
+      (load(p.batch.q_indptr + middle) <= token ? owner : end) = middle;
+    }
+    if (length_between(load(p.batch.q_indptr + owner), token) < load(p.batch.q_lens + owner)) continue;
+    ROLLED for (int head = 0; head < HEADS; ++head) write(p.outputs, 0, token, head, Row{});
+  }
+}
+
 DEVICE void clear_padded_rows(const CombineParams& p, const WorkHeader& header, int warp, int warps) {
   ROLLED for (int unit = warp; unit < p.batch.requests * p.tokens; unit += warps) {
     const int request = unit / p.tokens, token = unit % p.tokens;
@@ -117,6 +131,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   }
   if (p.zero_padding && p.batch.q_indptr) {
     clear_ragged_padding(p, header, warp, warps);
+    if (p.batch.q_lens) clear_unused_rows(p, header, warp, warps);
   } else if (p.zero_padding) {
     clear_padded_rows(p, header, warp, warps);
   }

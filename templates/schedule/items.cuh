@@ -2,6 +2,7 @@
 #pragma once
 #include "common/params.h"
 #include "keys/positions.cuh"
+#include "keys/records.cuh"
 #include "schedule/block.cuh"
 #include WALK
 
@@ -38,18 +39,51 @@ DEVICE int rows_of(const ScheduleParams& p, const Request& request) {
   return min(request.q_len, max(p.most_tokens - max(request.q_start, 0), 0)) * GROUP;
 }
 
+// The rows of an item share their list of `select`, so no item spans two blocks of queries.
+constexpr int BLOCK_ROWS = SELECT ? SELECT_QUERIES * GROUP : 1;
+
+DEVICE int items_of(int rows, int list) {
+  const int most = tile_rows(list);
+  if constexpr (SELECT) return rows / BLOCK_ROWS * ceil_div(BLOCK_ROWS, most) + ceil_div(rows % BLOCK_ROWS, most);
+  return ceil_div(rows, most);
+}
+
+// Bad lengths can overflow the sums that `index` comes from, so it is held within the request.
+DEVICE void cut_rows(WorkItem& item, u32 rows, u32 most, u32 index) {
+  if constexpr (SELECT) {
+    const u32 in_block = ceil_div(BLOCK_ROWS, most), skipped = index % in_block * most;
+    item.first_row = min(min(index / in_block, rows / BLOCK_ROWS) * BLOCK_ROWS + skipped, rows);
+    most = min(most, BLOCK_ROWS - skipped);
+  } else {
+    item.first_row = min(index, rows / most) * most;
+  }
+  item.rows = min(most, rows - item.first_row);
+}
+
 DEVICE WorkItem make_item(const ScheduleParams& p, const RequestPlan& plan, u32 index) {
   const Request& request = plan.request;
   WorkItem item{request, live_keys(plan.request, plan.positions)};
-  const int rows = rows_of(p, request);
-  // Bad lengths can overflow the sums that `index` comes from, so it is held within the request.
-  item.first_row = min(index, static_cast<u32>(rows) / tile_rows(plan.list)) * tile_rows(plan.list);
-  item.rows = min(tile_rows(plan.list), rows - item.first_row);
+  cut_rows(item, rows_of(p, request), tile_rows(plan.list), index);
 
   const Sight sight = sight_of(p.batch, item, plan.positions);
+  if constexpr (RANGE) item.live = sight.any;
   item.steps =
       plan.list == DECODE_LIST ? plan_steps<DECODE_KEYS>(p, item, sight) : plan_steps<PREFILL_KEYS>(p, item, sight);
   return item;
+}
+
+// Where the prefill kernel clears the rows that see no key, those have no steps.
+DEVICE int steps_to_pay(int list, int steps) {
+  return CLEARS_EMPTY_ITEMS && list == PREFILL_LIST ? steps : max(steps, 1);
+}
+
+DEVICE ItemCost cost_of(const WorkItem& item, const RequestPlan& plan) {
+  ItemCost cost{plan.list, item.steps.end - item.steps.begin, item.rows, plan.steps_before};
+  if constexpr (RANGE) {
+    if (item.live.end == 0) cost.steps = steps_to_pay(plan.list, 0);
+    cost.steps_before += tile_with<PREFILL_KEYS>(item.live.begin);  // documents far apart share no keys
+  }
+  return cost;
 }
 
 // The request that an item of the round belongs to.
@@ -61,18 +95,13 @@ DEVICE int owner_of(const RequestRound& round, int item) {
   return owner;
 }
 
-struct ItemCount {
-  int wholes = 0;
-  int prefill_steps = 0;  // the live keys of all prefill requests, in steps
-};
-
 // Fills `p.wholes` and `p.costs`. Items past the capacity are dropped.
 DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, RequestRound& round) {
-  ItemCount count;
+  ItemCount count{};
   ROLLED for (int first = 0; first < requests; first += THREADS) {
     const int index = first + threadIdx.x;
     RequestPlan plan = index < requests ? plan_request(p, index) : RequestPlan{};
-    const int own_items = ceil_div(rows_of(p, plan.request), tile_rows(plan.list));
+    const int own_items = items_of(rows_of(p, plan.request), plan.list);
     const KeySpan live = live_keys(plan.request, plan.positions);
     const bool is_prefill = plan.list == PREFILL_LIST && own_items > 0;
     const Prefix wholes = block_prefix(own_items, round.item_sums);
@@ -88,11 +117,25 @@ DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, RequestRound
       const RequestPlan& owners = round.plans[owner];
       const WorkItem item = make_item(p, owners, i - round.first_item[owner]);
       store(p.wholes + count.wholes + i, item);
-      store(p.costs + count.wholes + i,
-            {owners.list, item.steps.end - item.steps.begin, item.rows, owners.steps_before});
+      store(p.costs + count.wholes + i, cost_of(item, owners));
     }
     count = {count.wholes + fitting, min(count.prefill_steps + steps.total, 1 << 30)};
     __syncthreads();
   }
+  return count;
+}
+
+// Gives each whole item the steps of its longest list.
+DEVICE ItemCount take_up_survey(const ScheduleParams& p) {
+  const ItemCount count = load(&p.header->count);
+  ROLLED for (int i = threadIdx.x; i < count.wholes; i += THREADS) {
+    int steps = 0;
+    _Pragma("unroll 8") for (int list = 0; list < SELECT_LISTS; ++list) {
+      steps = max(steps, load(step_list(p.step_lists, i, list)));
+    }
+    store(&p.wholes[i].steps.end, max(steps, 1));
+    store(&p.costs[i].steps, steps_to_pay(load(&p.costs[i].list), steps));
+  }
+  __syncthreads();
   return count;
 }

@@ -12,7 +12,7 @@ struct Shared {
   int buckets[LISTS][BUCKETS];  // first their sizes, then where their next item goes
   int bucket_sums[LISTS][WARPS];
   int split_items[LISTS], split_rows[LISTS];
-  int partial_rows;
+  int partial_rows, empty_items;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
@@ -48,6 +48,7 @@ struct Placement {
 
 DEVICE void write_items(const ScheduleParams& p, Shared& shared, WorkItem item, Placement placement) {
   const auto [list, splits, first] = placement;
+  if (CLEARS_EMPTY_ITEMS && splits == 0) return store(p.empty_items + atomicAdd(&shared.empty_items, 1), item);
   item.splits = splits;
   if (splits > 1) {
     item.partial_row = atomicAdd(&shared.partial_rows, KV_HEADS * splits * item.rows);
@@ -69,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   const int thread = threadIdx.x, warp = thread / 32;
   UNROLL for (int list = 0; list < LISTS; ++list) shared.buckets[list][thread] = 0;
   if (thread < LISTS) shared.split_items[thread] = shared.split_rows[thread] = 0;
-  if (thread == 0) shared.partial_rows = 0;
+  if (thread == 0) shared.partial_rows = shared.empty_items = 0;
   wait_for_previous_kernel();
 
   WorkHeader header{};
@@ -78,19 +79,27 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     header.token_begin = load(p.batch.q_indptr);
     header.token_end = load(p.batch.q_indptr + header.live_requests);
   }
-  const ItemCount count = list_wholes(p, header.live_requests, shared.round);
+  header.count = SURVEYED && p.after_survey ? take_up_survey(p) : list_wholes(p, header.live_requests, shared.round);
+  const ItemCount count = header.count;
+  if (SURVEYED && !p.after_survey) {
+    if (thread == 0) store(p.header, header);
+    return;
+  }
 
   const Candidate candidate = weigh_candidate(p, count.wholes, warp / CANDIDATES, warp % CANDIDATES);
   if (thread % 32 == 0) shared.candidates[warp / CANDIDATES][warp % CANDIDATES] = candidate;
   __syncthreads();
   const Candidate prefill = fastest(shared.candidates[PREFILL_LIST]), decode = fastest(shared.candidates[DECODE_LIST]);
-  const Sections sections(prefill.longest, count.prefill_steps);
+  // Listed steps may lie anywhere among the keys.
+  const int reach = SURVEYED ? count.prefill_steps : prefill.longest;
+  const Sections sections(reach, count.prefill_steps);
 
   // Takes room in the item's bucket for all of its splits.
   const auto place = [&](int index) {
     const ItemCost cost = load(p.costs + index);
     const Candidate choice = cost.list == DECODE_LIST ? decode : prefill;
     const int splits = choice.rule.splits(cost);
+    if (CLEARS_EMPTY_ITEMS && splits == 0) return Placement{};
     int& bucket = shared.buckets[cost.list][bucket_of(cost, splits, choice, sections)];
     return Placement{cost.list, splits, atomicAdd(&bucket, splits)};
   };
@@ -113,6 +122,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   }
   header.lists[PREFILL_LIST].section_heads = sections.heads;
   header.lists[PREFILL_LIST].workers = prefill.workers;
+  header.lists[PREFILL_LIST].empty_items = shared.empty_items;
   store(p.header, header);
   __threadfence();  // later kernels read the lists as soon as they start
   let_next_kernel_start();

@@ -9,6 +9,7 @@ struct SplitRule {
   int steps, most;
 
   DEVICE int splits(const ItemCost& cost) const {
+    if (CLEARS_EMPTY_ITEMS && cost.steps == 0) return 0;
     if (BATCH_INVARIANT && cost.rows > INVARIANT_TOKENS * GROUP) return 1;
     return cost.steps <= steps ? 1 : min(most, ceil_div(cost.steps, steps));
   }

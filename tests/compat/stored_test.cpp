@@ -26,7 +26,7 @@ TEST(Release, SpecsMeanWhatTheyMeant) {
     const nlohmann::json before = now;
     now.update(nlohmann::json::parse(printed), /*merge_objects=*/true);
     EXPECT_EQ(now, before) << file;
-    EXPECT_EQ(Planner().plan(spec, Operation::attention, Arch::sm_90a).kernels().size(), 4U) << file;
+    EXPECT_EQ(Planner().plan(spec, Operation::attention, Arch::sm_90a).kernels()[3].name, "combine") << file;
     ++specs;
   }
   EXPECT_EQ(specs, 9);

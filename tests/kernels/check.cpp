@@ -4,7 +4,6 @@
 
 #include "attnjit/error.h"
 #include "reference/naive.h"
-#include "spec/traits.h"
 #include "support/shared_gpu.h"
 
 namespace attnjit::test {
@@ -16,8 +15,7 @@ bool suits_the_naive_kernel(const Problem& problem) {
   for (const reference::Request& request : reference::live_requests(spec, problem.batch)) {
     products += 1.0 * request.q_len * request.kv_len * spec.heads * spec.head_dim;
   }
-  return products > 1e8 && spec.mask.custom == CustomMask::none && !detail::has_hooks(spec) &&
-         spec.kv_dtype != DType::nvfp4 && !problem.args.q_rope;
+  return products > 1e8 && reference::NaiveAttention::computes(problem);
 }
 
 std::string describe(Problem problem) {
@@ -26,7 +24,7 @@ std::string describe(Problem problem) {
     if (tensor) text += " " + name;
   });
   text += "\nq_len/kv_len:";
-  for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
+  for (const reference::Request& request : reference::live_requests(problem)) {
     if (request.index == 24) return text + " ...";
     text += ' ' + std::to_string(request.q_len) + "/" + std::to_string(request.kv_len);
   }
@@ -86,7 +84,7 @@ testing::AssertionResult computes(const Rig& rig, const Problem& problem, const 
 }
 
 void change_cache(const Problem& problem, const Tensor& cache, const std::function<double(double)>& change) {
-  for (const reference::Request& request : reference::live_requests(problem.spec, problem.batch)) {
+  for (const reference::Request& request : reference::live_requests(problem)) {
     for (const reference::KeyRange range : request.seen_keys()) {
       for (int j = range.begin; j < range.end; ++j) {
         const Tensor key = request.key(cache, j);

@@ -79,5 +79,45 @@ DEVICE_TEST(CheckBatch, IgnoresPagesBehindTheWindowAndDeadRequests) {
   EXPECT_EQ(verdict(rig, problem), "live_requests is 7; accepted: 0 to 6");
 }
 
+DEVICE_TEST(CheckBatch, NamesAUsedLengthPastTheNextOffset) {
+  const Problem problem = generate(spec_for(KeyForm::contiguous), checked_requests, {.unused_rows = 2});
+  EXPECT_EQ(verdict(rig, problem), "");
+  entry(problem.batch.kv_lens, 2) = 73;
+  EXPECT_EQ(verdict(rig, problem), "request 2: its length in kv_lens is 73; accepted: 0 to 72");
+  entry(problem.batch.q_lens, 0) = 4;
+  EXPECT_EQ(verdict(rig, problem), "request 0: its length in q_lens is 4; accepted: 0 to 3");
+}
+
+DEVICE_TEST(CheckBatch, NamesARangeThatReachesAMissingPageAndABiasThatIsTooSmall) {
+  const auto range_of = [](int, int) { return reference::KeyRange{33, 60}; };
+  Problem problem =
+      generate(spec_with(R"("mask": {"range": true}, "bias": "f16")"), checked_requests, {.range_of = range_of});
+  EXPECT_EQ(verdict(rig, problem), "");
+  reference::set(problem.batch.key_ranges, {22, 1}, 65);
+  EXPECT_TRUE(verdict(rig, problem).starts_with("request 3: its page 4 in page_table is"));
+  problem.args.bias.shape[3] = 69;
+  EXPECT_EQ(verdict(rig, problem), "request 2: its number of keys, which bias must cover, is 70; accepted: 0 to 69");
+}
+
+DEVICE_TEST(CheckBatch, NamesABadEntryOfAList) {
+  const Spec spec = spec_with(R"("select": {"count": 40, "unit": 32, "queries": 16, "per": "kv_head"})");
+  const auto entries_of = [](int, int, int) { return std::vector<int>{-5, 1}; };
+  Problem problem = generate(spec, checked_requests, {.list_lens = true, .entries_of = entries_of});
+  const auto verdict_with = [&](int first_entry) {
+    reference::set(problem.args.selected, {2, 1, 1, 0}, first_entry);
+    return verdict(rig, problem);
+  };
+  EXPECT_EQ(verdict_with(3), "request 2: entry 0 of list 1 of query 16 in selected is 3; accepted: -1 to 2");
+  EXPECT_TRUE(verdict_with(1).ends_with("of list 1 of query 16 in selected is 1, as is another; accepted: no repeats"));
+  EXPECT_TRUE(verdict_with(2).starts_with("request 2: its page 4 in page_table is"));
+  EXPECT_EQ(verdict_with(-1), "");
+  reference::set(problem.args.selected_lens, {3, 0, 0}, -1);
+  EXPECT_EQ(verdict(rig, problem),
+            "request 3: the length of list 0 of query 0 in selected_lens is -1; accepted: 0 to 40");
+  problem.args.selected.shape[1] = problem.args.selected_lens.shape[1] = 1;
+  EXPECT_TRUE(
+      verdict(rig, problem).starts_with("request 2: its number of query blocks, which selected must cover, is 2"));
+}
+
 }  // namespace
 }  // namespace attnjit::test

@@ -49,18 +49,25 @@ PositionEncoding draw_rope(Dice& dice, int head_dim) {
   return rope;
 }
 
-constexpr const char* score_mod = "score * (1.0f - 0.0625f * (head % 5)) + 0.25f * ((q_pos - kv_pos + request) & 3)";
-constexpr const char* mask_mod = "((q_pos + 3 * kv_pos + head + request) & 7) != 0";
+constexpr const char* score_mod =
+    "score * (1.0f - 0.0625f * (head % 5)) + 0.25f * ((q_index - kv_pos + request + kv_len) & 3)";
+// Its tiles are empty, full and partial.
+constexpr const char* mask_mod =
+    "(kv_pos / 200 + q_len) % 3 == 0 || ((kv_pos / 200 + q_len) % 3 == 1 && ((q_pos + 3 * kv_pos + head + request) & "
+    "7) != 0)";
 
 reference::Hooks hooks_of(const Spec& spec) {
   reference::Hooks hooks;
   if (!spec.score_mod.empty()) {
     hooks.score_mod = [](double score, const Site& at) {
-      return score * (1 - 0.0625 * (at.head % 5)) + 0.25 * ((at.q_pos - at.kv_pos + at.request) & 3);
+      return score * (1 - 0.0625 * (at.head % 5)) + 0.25 * ((at.q_index - at.kv_pos + at.request + at.kv_len) & 3);
     };
   }
   if (!spec.mask_mod.empty()) {
-    hooks.mask_mod = [](const Site& at) { return ((at.q_pos + 3 * at.kv_pos + at.head + at.request) & 7) != 0; };
+    hooks.mask_mod = [](const Site& at) {
+      const int kind = (at.kv_pos / 200 + at.q_len) % 3;
+      return kind == 0 || (kind == 1 && ((at.q_pos + 3 * at.kv_pos + at.head + at.request) & 7) != 0);
+    };
   }
   return hooks;
 }
@@ -92,6 +99,15 @@ Spec draw_unchecked_spec(Dice& dice) {
   if (dice.one_in(6)) spec.score_mod = score_mod;
   if (dice.one_in(6)) spec.mask_mod = mask_mod;
   spec.batch_invariant = dice.one_in(6);
+  if (!spec.mask.causal && dice.one_in(2)) spec.mask.window_right = dice.size(300) - 1;
+  spec.mask.range = dice.one_in(3);
+  if (dice.one_in(4)) spec.bias = dice.pick({f16, bf16, f32});
+  if (dice.one_in(3)) {
+    spec.select = {.count = dice.size(12),
+                   .unit = dice.pick({32, 64, 128, 256, dice.between(32, 256), dice.size(32)}),
+                   .per = dice.pick({SelectPer::query, SelectPer::kv_head, SelectPer::head}),
+                   .queries = dice.pick({1, 64, 128, dice.size(300)})};
+  }
   return spec;
 }
 
@@ -107,7 +123,9 @@ Spec draw_spec(Dice& dice) {
 
 // Wide layers get shorter requests, so that every batch takes about as long.
 Requests draw_requests(Dice& dice, const Spec& spec, bool large) {
-  const int budget = (large ? 400'000'000 : 60'000'000) / (spec.heads * (spec.head_dim + *spec.v_head_dim));
+  int budget = (large ? 400'000'000 : 60'000'000) / (spec.heads * (spec.head_dim + *spec.v_head_dim));
+  // Heads or queries with lists of their own leave most rows of a tile empty, and a bias is as large as the scores.
+  if (spec.select || spec.bias) budget /= 4;
   Requests requests(dice.size(12));
   for (auto& [q_len, kv_len] : requests) {
     kv_len = dice.one_in(12) ? 0 : dice.pick({dice.size(large ? 9000 : 1500), dice.between(1, 400)});
@@ -137,7 +155,11 @@ ProblemOptions draw_options(Dice& dice, const Spec& spec) {
           .q_positions = detail::uses_positions(spec) && dice.one_in(3),
           .alibi_slopes = detail::has_alibi(spec) && dice.one_in(2),
           .scales = dice.pick({Scales::per_tensor, Scales::per_head}),
-          .mask_density = dice.pick({0.03, 0.6, 1.0})};
+          .mask_density = dice.pick({0.03, 0.6, 1.0}),
+          .unused_rows = dice.one_in(4) ? std::optional(dice.between(0, 5)) : std::nullopt,
+          .factors_by_request = dice.one_in(3),
+          .bias = static_cast<reference::BiasLayout>(dice.between(0, 3)),
+          .list_lens = dice.one_in(2)};
 }
 
 void check_drawn_case(std::uint64_t seed) {

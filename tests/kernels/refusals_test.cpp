@@ -57,7 +57,7 @@ DEVICE_TEST(Refusals, OfBatchesAndWorkspaces) {
                   {
                       {"q_indptr", [](Call& c) { c.batch.q_indptr = {}; }},
                       {"q_indptr has dtype int64", [](Call& c) { c.batch.q_indptr.dtype = DType::int64; }},
-                      {"q_lens", [](Call& c) { c.batch.q_lens = c.batch.kv_lens; }},
+                      {"q_lens", [](Call& c) { c.batch.q_lens = c.batch.q_indptr; }},
                       {"page_table", [](Call& c) { c.batch.page_table.shape[0] = 1; }},
                       {"page_table", [](Call& c) { c.batch.page_table.strides[1] = 2; }},
                       {"kv_lens", [](Call& c) { c.batch.kv_lens = {}; }},

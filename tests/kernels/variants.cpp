@@ -4,8 +4,10 @@ namespace attnjit::test {
 
 const std::vector<Variant>& variants() {
   using enum Variant::Runs;
+  using reference::BiasLayout;
   using reference::CacheLayout;
   using reference::KeyForm;
+  using reference::QueryLayout;
   using Scales = ProblemOptions::Scales;
   // clang-format off
   static const std::vector<Variant> all = {
@@ -34,6 +36,30 @@ const std::vector<Variant>& variants() {
     {when_slow, "UnmaskedChunk", R"("mask": {"causal": false, "chunk": 100, "window": 70})"},
     {when_slow, "SparseCausalMask", R"("mask": {"custom": true}, "sinks": true)", {.mask_density = 0.01}},
     {when_slow, "UnmaskedAlibi", R"("mask": "none", "position_encoding": "alibi", "dtype": "f16")"},
+
+    // Ranges and windows to both sides.
+    {always, "TwoSidedWindow", R"("mask": {"causal": false, "window": 65, "window_right": 64})", {.q_positions = true}},
+    {always, "Ranges", R"("mask": {"range": true}, "page_size": 0, "sinks": true)", {.unused_rows = 3}},
+    {when_slow, "RangesSinkTokens", R"("head_dim": 64, "page_size": 24, "position_encoding": "rope",
+        "mask": {"causal": false, "range": true, "window": 90, "window_right": 7, "sink_tokens": 20})", {.queries = QueryLayout::bshd}},
+    {when_slow, "RangesAllFp8", R"("dtype": "fp8_e4m3", "mask": {"causal": false, "range": true})",
+        {.scales = Scales::per_head, .factors_by_request = true}},
+
+    // A bias.
+    {always, "Bias", R"("bias": "bf16", "mask": "none", "page_size": 0)"},
+    {when_slow, "BiasF32Alibi", R"("bias": "f32", "dtype": "f16", "head_dim": 64, "softcap": 9, "position_encoding": "alibi",
+        "mask": {"range": true}, "page_size": 1)", {.alibi_slopes = true, .factors_by_request = true, .bias = BiasLayout::keys_only}},
+    {when_slow, "BiasMla", R"("bias": "f16", "heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true)",
+        {.bias = BiasLayout::heads_last}},
+
+    // Lists.
+    {always, "Blocks128", R"("select": {"count": 3, "unit": 128, "queries": 128}, "page_size": 0)", {.list_lens = true}},
+    {always, "Blocks100PerHead", R"("select": {"count": 4, "unit": 100, "queries": 50, "per": "head"}, "mask": "none",
+        "head_dim": 64, "kv_dtype": "fp8_e4m3")", {.scales = Scales::per_head}},
+    {when_slow, "Blocks32Rope", R"("select": {"count": 6, "unit": 32, "queries": 32, "per": "kv_head"}, "position_encoding": "rope",
+        "mask": {"window": 200, "sink_tokens": 40, "range": true, "custom": "tail"})", {.queries = QueryLayout::bshd}},
+    {when_slow, "Blocks256Mla", R"("select": {"count": 2, "unit": 256}, "heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512,
+        "shared_kv": true, "page_size": 64, "sinks": true)", {.offset = 2, .list_lens = true}},
 
     // RoPE.
     {always, "Rope", R"("dtype": "f16", "position_encoding": "rope")", {.q_positions = true}},

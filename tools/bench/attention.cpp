@@ -18,8 +18,23 @@ namespace limits = detail::limits;
 
 constexpr std::int64_t max_total_keys = std::int64_t{1} << 28;
 
-/// Operations count every pair that the built-in masks leave, since those are the ones that a kernel computes.
-Work work_of(const Problem& problem) {
+/// The keys of query `i` by the built-in masks, and by the first head's list.
+double visible_pairs(const Spec& spec, const Request& request, int i) {
+  double pairs = 0;
+  for (const KeyRange range : request.visible_keys(i)) {
+    if (!spec.select) {
+      pairs += range.end - range.begin;
+      continue;
+    }
+    const int unit = spec.select->unit;
+    for (const int entry : request.entries(i, 0)) {
+      pairs += std::max(0, std::min(range.end, (entry + 1) * unit) - std::max(range.begin, entry * unit));
+    }
+  }
+  return pairs;
+}
+
+Work work_of(const Problem& problem, double share) {
   const Spec& spec = problem.spec;
   double queries = 0;
   double keys = 0;
@@ -27,21 +42,20 @@ Work work_of(const Problem& problem) {
   for (const Request& request : live_requests(spec, problem.batch)) {
     queries += request.q_len;
     for (const KeyRange range : request.seen_keys()) keys += range.end - range.begin;
-    for (int i = 0; i < request.q_len; ++i) {
-      for (const KeyRange range : request.visible_keys(i)) pairs += range.end - range.begin;
-    }
+    for (int i = 0; i < request.q_len; ++i) pairs += share * visible_pairs(spec, request, i);
   }
   const int v_dim = *spec.v_head_dim;
   const double kv_bits = bits(*spec.kv_dtype) + (spec.kv_dtype == DType::nvfp4 ? 8.0 / nvfp4_block : 0);
   const double key_bits = *spec.kv_heads * (spec.head_dim + (spec.shared_kv ? 0 : v_dim)) * kv_bits;
   const double query_bits = spec.heads * (spec.head_dim * bits(spec.dtype) + v_dim * bits(*spec.out_dtype));
+  const double bias_bits = spec.bias ? pairs * spec.heads * bits(*spec.bias) : 0;
   return {.flops = 2 * pairs * spec.heads * (spec.head_dim + v_dim),
-          .bytes = (queries * query_bits + keys * key_bits) / 8};
+          .bytes = (queries * query_bits + keys * key_bits + bias_bits) / 8};
 }
 
 /// Clears the bits of the keys that come after their query.
 void make_mask_causal(const Problem& problem) {
-  for (const Request& request : live_requests(problem.spec, problem.batch)) {
+  for (const Request& request : live_requests(problem)) {
     const std::int64_t width = problem.spec.mask.custom == CustomMask::tail ? request.q_len : request.kv_len;
     std::byte* bits = address(problem.args.mask_bits, {}) + get_int(problem.args.mask_indptr, {request.index});
     for (int i = 0; i < request.q_len; ++i) {
@@ -59,18 +73,22 @@ void make_mask_causal(const Problem& problem) {
 class AttentionTrial final : public Trial {
  public:
   AttentionTrial(const std::shared_ptr<detail::Device>& device, DeviceData& data, const Spec& spec,
-                 const std::vector<Lengths>& requests, Hooks twins)
-      : problem_(generate(spec, requests, options)),
-        work_(work_of(problem_)),
+                 const std::vector<Lengths>& requests, const MaskInputs& mask)
+      : options_(options_for(mask)),
+        surveys_each_run_(mask.surveys_each_run),
+        problem_(generate(spec, requests, options_)),
+        work_(work_of(problem_, mask.share)),
         data_(data),
         memory_(device),
         batch_(problem_.batch) {
     if (problem_.args.mask_bits) make_mask_causal(problem_);
+    if (!spec.tensors.empty()) problem_.args.tensors = {{spec.tensors[0].name, problem_.memory.ints(mask.table)}};
     problem_.capacity.max_q_len = 1;
     for (const Lengths& lengths : requests)
       problem_.capacity.max_q_len = std::max(*problem_.capacity.max_q_len, lengths.q_len);
 
     for (int set = 0; set < work_.input_sets(); ++set) add_input_set();
+    Hooks twins = mask.twins;
     if (spec.score_mod.empty() != bool{twins.score_mod} && spec.mask_mod.empty() != bool{twins.mask_mod}) {
       twins.fetch = [&](const std::byte* from, std::span<std::byte> to) { recompute(from, to); };
       expected_ = attend_rows(problem_, sample_rows(problem_), twins);
@@ -81,7 +99,11 @@ class AttentionTrial final : public Trial {
 
   Call prepare(const Dispatch& kernels) override {
     const std::size_t bytes = kernels.workspace_bytes(problem_.capacity);
-    const Schedule step = kernels.schedule(batch_, problem_.capacity, {memory_.allocate_poisoned(bytes), bytes});
+    Schedule step = kernels.schedule(batch_, problem_.capacity, {memory_.allocate_poisoned(bytes), bytes});
+    const AttentionArgs& args = sets_[0];
+    if (!surveys_each_run_) {
+      step = kernels.survey(step, {args.mask_bits, args.mask_indptr, args.selected, args.selected_lens, args.tensors});
+    }
     return [this, kernels, step](int set, Stream stream) { kernels.run(step, sets_[set], stream); };
   }
 
@@ -103,7 +125,14 @@ class AttentionTrial final : public Trial {
   }
 
  private:
-  static constexpr ProblemOptions options{.lse = false, .mask_density = 1, .fill = false};
+  static ProblemOptions options_for(const MaskInputs& mask) {
+    return {.lse = false,
+            .mask_density = 1,
+            .fill = false,
+            .list_lens = bool{mask.entries_of},
+            .range_of = mask.range_of,
+            .entries_of = mask.entries_of};
+  }
 
   /// A host buffer that stays untouched, with the recipe for its twin in the first input set.
   struct Drawn {
@@ -113,7 +142,7 @@ class AttentionTrial final : public Trial {
   };
 
   void add_input_set() {
-    const Distributions noise = distributions(problem_.spec, options);
+    const Distributions noise = distributions(problem_.spec, options_);
     AttentionArgs& args = sets_.emplace_back(problem_.args);
     batch_ = problem_.batch;
     for_each_tensor(batch_, args, [&](const std::string& name, Tensor& tensor) {
@@ -122,6 +151,7 @@ class AttentionTrial final : public Trial {
       const Noise* from = name == "q"                       ? noise.q
                           : name == "k" || name == "v"      ? noise.kv
                           : name.ends_with("_block_scales") ? noise.block_scales
+                          : name == "bias"                  ? &Noise::normal(tensor.dtype, 1)
                                                             : nullptr;
       if (from != nullptr) {
         const std::uint64_t seed = random_bits(0, seeds_++);
@@ -143,6 +173,8 @@ class AttentionTrial final : public Trial {
     }
   }
 
+  ProblemOptions options_;
+  bool surveys_each_run_;
   Problem problem_;
   Work work_;
   DeviceData& data_;
@@ -191,15 +223,19 @@ std::vector<Lengths> lengths_of(const std::vector<RequestGroup>& groups) {
 }
 
 Workload attention_workload(std::string name, const Spec& spec, const std::vector<RequestGroup>& requests,
-                            const Hooks& twins) {
-  if (!spec.tensors.empty()) {
+                            const MaskInputs& mask) {
+  if (spec.bias == DType::f32) refuse("bias is f32; bench draws only 16-bit values, so expected f16 or bf16");
+  if (!spec.scalars.empty()) {
+    refuse("scalars: the spec names {}; bench cannot make up a hook's scalars, so expected none", spec.scalars[0].name);
+  }
+  if (!spec.tensors.empty() && mask.table.empty()) {
     refuse("tensors: the spec names {}; bench cannot make up a hook's tensors, so expected none", spec.tensors[0].name);
   }
   return {.name = std::move(name),
           .spec = spec.resolved(),
           .set_up =
-              [spec, requests, twins](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
-                return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), twins);
+              [spec, requests, mask](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
+                return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), mask);
               },
           .requests = lengths_of(requests)};
 }

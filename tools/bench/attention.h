@@ -21,9 +21,18 @@ struct RequestGroup {
 std::vector<RequestGroup> parse_requests(std::string_view text);
 std::vector<reference::Lengths> lengths_of(const std::vector<RequestGroup>& groups);
 
-/// The cache is NHD with shuffled pages, and a custom mask holds the causal rule. `twins` stand for the spec's hooks in
-/// the reference; without them a spec with hooks is timed but not checked.
+/// What a workload's mask needs besides the spec.
+struct MaskInputs {
+  reference::Hooks twins{};  ///< Without those of the spec's hooks, the result is only scanned for NaN.
+  double share = 1;          ///< Of the other rules' pairs, how many a custom mask or `mask_mod` leaves.
+  std::vector<int> table{};  ///< The one tensor of `mask_mod`.
+  decltype(reference::ProblemOptions::range_of) range_of{};
+  decltype(reference::ProblemOptions::entries_of) entries_of{};
+  bool surveys_each_run = false;  ///< Otherwise the survey is made once, and is not timed.
+};
+
+/// The cache is NHD with shuffled pages, and a custom mask holds the causal rule.
 Workload attention_workload(std::string name, const Spec& spec, const std::vector<RequestGroup>& requests,
-                            const reference::Hooks& twins = {});
+                            const MaskInputs& mask = {});
 
 }  // namespace attnjit::bench

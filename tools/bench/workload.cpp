@@ -4,6 +4,7 @@
 
 #include "bench/attention.h"
 #include "bench/cache.h"
+#include "bench/masks.h"
 
 namespace attnjit::bench {
 namespace {
@@ -62,16 +63,15 @@ constexpr AttentionRow attention_rows[] = {
     {"prefill-sinks",        llama,       R"("sinks": true)",                             "1x8192x8192"},
     {"prefill-alibi",        llama,       R"("position_encoding": "alibi")",              "1x8192x8192"},
     {"prefill-softcap",      llama,       R"("softcap": 50)",                             "1x8192x8192"},
-    {"prefill-custom-mask",  llama,       R"("mask": {"causal": false, "custom": true})", "1x8192x8192"},
     {"decode-rope",          llama,       R"("position_encoding": "rope")",               "64x1x4096"},
     {"decode-invariant",     llama,       R"("batch_invariant": true)",                   "64x1x4096"},
     {"decode-nvfp4",         llama,       R"("kv_dtype": "nvfp4")",                       "64x1x4096"},
 };
 // clang-format on
 
-Workload from_row(const AttentionRow& row, const reference::Hooks& twins = {}) {
+Workload from_row(const AttentionRow& row, const MaskInputs& mask = {}) {
   const std::string keys = std::string(row.layer) + (*row.options != '\0' ? ", " : "") + row.options;
-  return attention_workload(row.name, Spec::from_json("{" + keys + "}"), parse_requests(row.requests), twins);
+  return attention_workload(row.name, Spec::from_json("{" + keys + "}"), parse_requests(row.requests), mask);
 }
 
 }  // namespace
@@ -81,9 +81,12 @@ int Work::input_sets() const { return 1 + static_cast<int>(std::min(8.0, 250e6 /
 std::vector<Workload> builtin_workloads() {
   std::vector<Workload> workloads;
   for (const AttentionRow& row : attention_rows) workloads.push_back(from_row(row));
-  workloads.push_back(
-      from_row({"prefill-mask-mod", llama, R"("mask": "none", "mask_mod": "kv_pos <= q_pos")", "1x8192x8192"},
-               {.mask_mod = [](const reference::Site& site) { return site.kv_pos <= site.q_pos; }}));
+  workloads.push_back(from_row(
+      {"prefill-custom-mask", llama, R"("mask": {"causal": false, "custom": true})", "1x8192x8192"}, {.share = 0.5}));
+  workloads.push_back(from_row(
+      {"prefill-mask-mod", llama, R"("mask": "none", "mask_mod": "kv_pos <= q_pos")", "1x8192x8192"},
+      {.twins = {.mask_mod = [](const reference::Site& site) { return site.kv_pos <= site.q_pos; }}, .share = 0.5}));
+  for (Workload& workload : mask_workloads()) workloads.push_back(std::move(workload));
   for (Workload& workload : cache_workloads()) workloads.push_back(std::move(workload));
   return workloads;
 }

@@ -39,6 +39,10 @@ Problem make_problem(const Spec& spec, const RunOptions& options) {
     refuse("the spec's hooks read the tensor {}, which cannot be made up; give an input file that holds it",
            spec.tensors[0].name);
   }
+  if (!spec.scalars.empty()) {
+    refuse("the spec's hooks read the scalar {}, which cannot be made up; give an input file that holds it",
+           spec.scalars[0].name);
+  }
   const auto requests = bench::parse_requests(options.requests.empty() ? mixed_batch : options.requests);
   return reference::generate(spec, bench::lengths_of(requests), {.seed = options.seed, .cache = layout});
 }

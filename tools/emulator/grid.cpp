@@ -46,7 +46,7 @@ Grid::Grid(const Options& device, const GlobalMemory& global, const Module& code
            const detail::Launch& arguments)
     : options(device), memory(global), module(code), record(kernel), launch(arguments), random_(device.seed) {
   if (launch.blocks < 1) fail(ErrorCode::device_failed, "{} is launched with {} blocks", record.name, launch.blocks);
-  if (launch.params_bytes != module.params_bytes || launch.params_bytes > sizeof params_) {
+  if (launch.params_bytes < module.params_bytes || launch.params_bytes > sizeof params_) {
     fail(ErrorCode::device_failed, "{} is launched with a parameter of {} bytes; its own has {}, and the limit is {}",
          record.name, launch.params_bytes, module.params_bytes, sizeof params_);
   }

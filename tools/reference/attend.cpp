@@ -24,17 +24,10 @@ struct Keys {
   std::vector<double> v;  ///< `[keys, v_head_dim]`
 };
 
-double scale_of(const Tensor& scale, int kv_head) {
-  return scale ? get(scale, {scale.shape[0] == 1 ? 0 : kv_head}) : 1;
-}
-
 class Attention {
  public:
   Attention(const Problem& problem, const Hooks& hooks)
-      : spec_(problem.spec),
-        args_(problem.args),
-        hooks_(hooks),
-        slopes_(args_.alibi_slopes ? values(args_.alibi_slopes) : default_alibi_slopes(spec_.heads)) {
+      : spec_(problem.spec), args_(problem.args), hooks_(hooks), slopes_(default_alibi_slopes(spec_.heads)) {
     if (detail::rotates_on_read(spec_)) rope_ = detail::rope_frequencies(spec_.position_encoding);
   }
 
@@ -70,8 +63,11 @@ class Attention {
     const std::vector<double> q = read_query(request, row, p);
 
     std::vector<double> logits(keys.indices.size(), -INFINITY);
+    std::vector<int> units = spec_.select ? request.entries(row.query, row.head) : std::vector<int>();
+    std::ranges::sort(units);
     for (std::size_t n = 0; n < logits.size(); ++n) {
-      const Site site{.request = row.request, .head = row.head, .q_pos = p, .kv_pos = keys.indices[n]};
+      const Site site{row.request, row.head, p, keys.indices[n], row.query, request.q_len, request.kv_len};
+      if (spec_.select && !std::ranges::binary_search(units, site.kv_pos / spec_.select->unit)) continue;
       if (!visible(request, row.query, site)) continue;
       logits[n] = logit(std::inner_product(q.begin(), q.end(), &keys.k[n * q.size()], 0.0), site);
     }
@@ -113,9 +109,23 @@ class Attention {
     double z = *spec_.scale * dot;
     if (spec_.softcap) z = *spec_.softcap * std::tanh(z / *spec_.softcap);
     if (detail::has_alibi(spec_)) {
-      z -= slopes_[site.head] * std::abs(static_cast<double>(site.q_pos) - site.kv_pos);
+      const Tensor& given = args_.alibi_slopes;
+      const double slope = given ? factor_of(given, site.request, site.head) : slopes_[site.head];
+      z -= slope * std::abs(static_cast<double>(site.q_pos) - site.kv_pos);
     }
+    if (spec_.bias) z += bias_at(site);
     return hooks_.score_mod ? hooks_.score_mod(z, site) : z;
+  }
+
+  double bias_at(const Site& site) const {
+    const Tensor& bias = args_.bias;
+    const auto index = [&](int dim, int at) { return bias.shape[dim] == 1 ? 0 : at; };
+    const std::byte* element =
+        address(bias, {index(0, site.request), index(1, site.head), index(2, site.q_index), index(3, site.kv_pos)});
+    if (!hooks_.fetch) return decode(bias.dtype, element);
+    std::vector<std::byte> fetched(element_bytes(bias.dtype));
+    hooks_.fetch(element, fetched);
+    return decode(bias.dtype, fetched.data());
   }
 
   void rotate(std::span<double> x, int position) const {
@@ -143,7 +153,7 @@ class Attention {
       decode(heads.dtype, stored_row(heads, row.head).data(), rest.first(heads.shape[1]));
       rest = rest.subspan(heads.shape[1]);
     }
-    const double scale = scale_of(args_.q_scale, kv_head_of(row.head));
+    const double scale = factor_of(args_.q_scale, row.request, kv_head_of(row.head));
     for (double& value : q) value *= scale;
     rotate(q, position);
     return q;
@@ -157,7 +167,7 @@ class Attention {
     } else {
       decode(heads.dtype, stored_row(heads, kv_head).data(), to);
     }
-    const double scale = scale_of(of_v ? args_.v_scale : args_.k_scale, kv_head);
+    const double scale = factor_of(of_v ? args_.v_scale : args_.k_scale, request.index, kv_head);
     for (double& value : to) value *= scale;
   }
 
@@ -182,7 +192,7 @@ std::set<int> ends_and_middle(int count) { return {0, count / 2, count - 1}; }
 
 std::vector<Row> all_rows(const Problem& problem) {
   std::vector<Row> rows;
-  for (const Request& request : live_requests(problem.spec, problem.batch)) {
+  for (const Request& request : live_requests(problem)) {
     for (int query = 0; query < request.q_len; ++query) {
       for (int head = 0; head < problem.spec.heads; ++head) rows.push_back({request.index, query, head});
     }
@@ -191,7 +201,7 @@ std::vector<Row> all_rows(const Problem& problem) {
 }
 
 std::vector<Row> sample_rows(const Problem& problem) {
-  std::vector<Request> requests = live_requests(problem.spec, problem.batch);
+  std::vector<Request> requests = live_requests(problem);
   std::erase_if(requests, [](const Request& request) { return request.q_len == 0; });
   std::vector<Row> rows;
   if (requests.empty()) return rows;
@@ -223,13 +233,19 @@ Expected attend_rows(const Problem& problem, std::vector<Row> rows, const Hooks&
   std::vector<double> lse(rows.size());
   parallel_for(groups.size(), [&](std::size_t group) {
     const auto [index, kv_head] = groups[group].first;
-    const Request request(spec, problem.batch, index);
+    const Request request(problem, index);
     const Keys keys = attention.read_keys(request, kv_head);
     for (const std::size_t n : groups[group].second) {
       lse[n] = attention.attend_row(request, keys, rows[n], {&out[n * v_dim], v_dim});
     }
   });
   return {.rows = std::move(rows), .out = std::move(out), .lse = std::move(lse)};
+}
+
+double factor_of(const Tensor& factors, int request, int head) {
+  if (!factors) return 1;
+  const Tensor own = factors.rank == 2 ? factors.select(0, factors.shape[0] == 1 ? 0 : request) : factors;
+  return get(own, {own.shape[0] == 1 ? 0 : head});
 }
 
 std::vector<double> default_alibi_slopes(int heads) {

@@ -28,6 +28,9 @@ struct Site {
   int head = 0;
   int q_pos = 0;
   int kv_pos = 0;
+  int q_index = 0;
+  int q_len = 0;
+  int kv_len = 0;
 };
 
 /// The callables may run on several threads at once.
@@ -35,7 +38,8 @@ struct Hooks {
   /// C++ twins of the spec's expressions. Each is needed exactly when the spec has that expression.
   std::function<double(double score, const Site& site)> score_mod{};
   std::function<bool(const Site& site)> mask_mod{};
-  /// Optional: supplies the bytes at an address in Q, K, V or their block scales, if the host never wrote them there.
+  /// Optional: supplies the bytes at an address in Q, K, V, their block scales or the bias, if the host never wrote
+  /// them there.
   std::function<void(const std::byte* address, std::span<std::byte> bytes)> fetch{};
 };
 
@@ -46,6 +50,9 @@ std::vector<Row> sample_rows(const Problem& problem);
 
 Expected attend(const Problem& problem, const Hooks& hooks = {});
 Expected attend_rows(const Problem& problem, std::vector<Row> rows, const Hooks& hooks = {});
+
+/// The element of a scale or of slopes, in any of their shapes. A scale that is not given is 1.
+double factor_of(const Tensor& factors, int request, int head);
 
 /// The slope of each head, unless the call passes its own.
 std::vector<double> default_alibi_slopes(int heads);

@@ -45,11 +45,15 @@ std::string padding_fault(const Problem& problem, const char* name, const Tensor
     return std::string();
   };
 
-  const std::vector<Request> requests = live_requests(problem.spec, problem.batch);
+  const std::vector<Request> requests = live_requests(problem);
   if (problem.batch.q_indptr) {
-    const std::string before = check(tensor, 0, get_int(problem.batch.q_indptr, {0}), "");
-    const int end = get_int(problem.batch.q_indptr, {std::ssize(requests)});
-    return before.empty() ? check(tensor, end, tensor.shape[0], "") : before;
+    std::int64_t used = 0;
+    for (const Request& request : requests) {
+      const int start = get_int(problem.batch.q_indptr, {request.index});
+      if (std::string fault = check(tensor, used, start, ""); !fault.empty()) return fault;
+      used = start + request.q_len;
+    }
+    return check(tensor, used, tensor.shape[0], "");
   }
   for (std::int64_t slot = 0; slot < tensor.shape[0]; ++slot) {
     const int q_len = slot < std::ssize(requests) ? requests[slot].q_len : 0;
@@ -71,7 +75,7 @@ Tolerance element_tolerance(const Spec& resolved) {
 }
 
 Verdict compare(const Problem& problem, const Result& result, const Expected& expected, const Tolerance& tolerance) {
-  const std::vector<Request> requests = live_requests(problem.spec, problem.batch);
+  const std::vector<Request> requests = live_requests(problem);
   const std::size_t v_dim = *problem.spec.v_head_dim;
   const double noise_floor = 1e-6 * std::sqrt(v_dim);
 

@@ -5,8 +5,10 @@
 #include <tuple>
 #include <utility>
 
+#include "reference/draw_masks.h"
 #include "reference/numbers.h"
 #include "reference/parallel.h"
+#include "reference/random.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -17,8 +19,6 @@ namespace {
 using detail::ceil_div;
 using Scales = ProblemOptions::Scales;
 
-constexpr int wild = 0x7f7f7f7f;  ///< A page id, length or offset that faults if it is used.
-constexpr std::uint8_t wild_byte = 0x7f;
 constexpr int spare_pages = 2;
 constexpr double code_deviation = 2.5;  ///< Of nvfp4 codes, so that all sixteen occur.
 
@@ -34,33 +34,6 @@ double spread(DType dtype, const ProblemOptions& options) {
   if (!takes_scale(dtype, options)) return 1;
   return dtype == DType::int8 ? 32 : 4;
 }
-
-/// The same sequence with every standard library, which <random>'s distributions do not promise.
-class Random {
- public:
-  explicit Random(std::uint64_t seed) : seed_(random_bits(seed, 0)) {}
-
-  std::uint64_t next() { return random_bits(seed_, counter_++); }
-  int below(int count) { return static_cast<int>(next() % count); }
-  double between(double low, double high) { return low + (high - low) * static_cast<double>(next() >> 11) * 0x1p-53; }
-
-  std::vector<double> values(int count, double low, double high) {
-    std::vector<double> all(count);
-    for (double& value : all) value = between(low, high);
-    return all;
-  }
-
-  std::vector<int> permutation(int count) {
-    std::vector<int> order(count);
-    std::iota(order.begin(), order.end(), 0);
-    for (int i = count - 1; i > 0; --i) std::swap(order[i], order[below(i + 1)]);
-    return order;
-  }
-
- private:
-  std::uint64_t seed_;
-  std::uint64_t counter_ = 0;
-};
 
 class Generator {
  public:
@@ -81,11 +54,14 @@ class Generator {
     lay_out_queries();
     lay_out_keys();
     if (options_.q_positions) draw_positions();
+    if (spec_.mask.range) draw_ranges(problem_, tokens_, options_, random_);
+    if (spec_.select) draw_lists(problem_, tokens_, options_, random_);
     if (spec_.page_size > 0) assign_pages();
     allocate_queries();
     allocate_caches();
     draw_parameters();
-    if (spec_.mask.custom != CustomMask::none) draw_mask();
+    if (spec_.mask.custom != CustomMask::none) draw_bits(problem_, options_, random_);
+    if (spec_.bias) draw_bias(problem_, options_, random_);
     if (options_.fill) draw_values();
     return std::move(problem_);
   }
@@ -113,17 +89,18 @@ class Generator {
     return memory_.ints(values);
   }
 
-  Tensor offsets(const std::vector<int>& sizes) {
+  Tensor offsets(const std::vector<int>& sizes, int gap = 0) {
     std::vector<int> starts{options_.offset};
-    for (const int size : sizes) starts.push_back(starts.back() + size);
+    for (const int size : sizes) starts.push_back(starts.back() + size + gap);
     starts.resize(slots_ + 1, wild);
     return memory_.ints(starts);
   }
 
   void lay_out_queries() {
     if (options_.queries == QueryLayout::thd) {
-      batch_.q_indptr = offsets(q_lens_);
-      tokens_ = {options_.offset + sum(q_lens_) + options_.padding_rows};
+      batch_.q_indptr = offsets(q_lens_, options_.unused_rows.value_or(0));
+      if (options_.unused_rows) batch_.q_lens = per_request(q_lens_);
+      tokens_ = {get_int(batch_.q_indptr, {std::ssize(q_lens_)}) + options_.padding_rows};
     } else {
       batch_.q_lens = per_request(q_lens_);
       tokens_ = {slots_, longest(q_lens_) + options_.padding_rows};
@@ -136,8 +113,9 @@ class Generator {
   /// Page tables start with wild ids throughout.
   void lay_out_keys() {
     if (keys_ == KeyForm::contiguous) {
-      batch_.kv_indptr = offsets(kv_lens_);
-      key_slots_ = {options_.offset + sum(kv_lens_) + options_.padding_rows};
+      batch_.kv_indptr = offsets(kv_lens_, options_.unused_rows.value_or(0));
+      if (options_.unused_rows) batch_.kv_lens = per_request(kv_lens_);
+      key_slots_ = {get_int(batch_.kv_indptr, {std::ssize(kv_lens_)}) + options_.padding_rows};
       return;
     }
     if (keys_ != KeyForm::csr) batch_.kv_lens = per_request(kv_lens_);
@@ -171,7 +149,7 @@ class Generator {
 
   void draw_positions() {
     batch_.q_positions = memory_.allocate(DType::int32, tokens_, wild_byte);
-    for (const Request& request : live_requests(spec_, batch_)) {
+    for (const Request& request : live_requests(problem_)) {
       const Tensor positions = request.rows(batch_.q_positions);
       for (int i = 0; i < request.q_len; ++i) {
         const int root = std::max(request.kv_len - request.q_len, 0);
@@ -185,7 +163,7 @@ class Generator {
     for (const Tensor& table : {k_table(), batch_.v_page_table}) {
       if (!table) continue;
       std::vector<int> unused = random_.permutation(static_cast<int>(key_slots_[0]));
-      for (const Request& request : live_requests(spec_, batch_)) {
+      for (const Request& request : live_requests(problem_)) {
         const Tensor entries = keys_ == KeyForm::csr
                                    ? table.slice(0, get_int(batch_.page_indptr, {request.index}), table.shape[0])
                                    : table.select(0, request.index);
@@ -267,32 +245,21 @@ class Generator {
   Tensor draw_scale(DType dtype) {
     if (!takes_scale(dtype, options_)) return {};
     const double mean = 1 / spread(dtype, options_);
-    return memory_.floats(
-        random_.values(options_.scales == Scales::per_head ? *spec_.kv_heads : 1, 0.7 * mean, 1.2 * mean));
+    return draw_factors(options_.scales == Scales::per_head ? *spec_.kv_heads : 1, 0.7 * mean, 1.2 * mean);
+  }
+
+  /// Those for each request are the transpose of a dense tensor.
+  Tensor draw_factors(int heads, double low, double high) {
+    if (!options_.factors_by_request) return memory_.floats(random_.values(heads, low, high));
+    return memory_.floats(random_.values(heads * slots_, low, high), DType::f32, {heads, slots_}).transpose(0, 1);
   }
 
   void draw_parameters() {
     if (spec_.sinks) args_.sinks = memory_.floats(random_.values(spec_.heads, options_.min_sink, 5));
-    if (options_.alibi_slopes) args_.alibi_slopes = memory_.floats(random_.values(spec_.heads, 0.001, 0.3));
+    if (options_.alibi_slopes) args_.alibi_slopes = draw_factors(spec_.heads, 0.001, 0.3);
     args_.q_scale = draw_scale(spec_.dtype);
     args_.k_scale = draw_scale(*spec_.kv_dtype);
     if (!spec_.shared_kv) args_.v_scale = draw_scale(*spec_.kv_dtype);
-  }
-
-  void draw_mask() {
-    const std::vector<int>& widths = spec_.mask.custom == CustomMask::tail ? q_lens_ : kv_lens_;
-    std::vector<int> sizes(widths.size());
-    for (std::size_t n = 0; n < sizes.size(); ++n) {
-      sizes[n] = static_cast<int>(ceil_div<std::int64_t>(std::int64_t{q_lens_[n]} * widths[n], 8));
-    }
-    args_.mask_indptr = offsets(sizes);
-    args_.mask_bits = memory_.allocate(DType::uint8, {options_.offset + sum(sizes)}, 0xff);
-    if (options_.mask_density >= 1) return;
-    for (std::byte& byte : std::span(address(args_.mask_bits, {}), args_.mask_bits.shape[0])) {
-      for (int bit = 0; bit < 8; ++bit) {
-        if (random_.between(0, 1) >= options_.mask_density) byte ^= std::byte(1 << bit);
-      }
-    }
   }
 
   /// Fills a `[heads, channels]` view. Values follow from the token's place in its request, not from the layout.
@@ -310,7 +277,7 @@ class Generator {
     };
 
     constexpr int keys_per_task = 2048;
-    const std::vector<Request> requests = live_requests(spec_, batch_);
+    const std::vector<Request> requests = live_requests(problem_);
     std::vector<std::pair<const Request*, KeyRange>> tasks;
     std::int64_t keys = 0;
     for (const Request& request : requests) {

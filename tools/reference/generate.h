@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -25,6 +26,13 @@ enum class KeyForm {
 
 enum class CacheLayout { nhd, hnd };
 enum class QueryLayout { thd, bshd, sbhd };
+
+enum class BiasLayout {
+  aligned,     ///< Rows are padded to a multiple of 8 keys.
+  exact,       ///< Rows are as long as the longest request.
+  heads_last,  ///< One for all requests, stored as `[q, keys, heads]`.
+  keys_only,   ///< `[requests, 1, 1, keys]`
+};
 
 /// An option that does not fit the spec is refused.
 struct ProblemOptions {
@@ -56,8 +64,18 @@ struct ProblemOptions {
   double min_sink = -2;       ///< Sinks are uniform from here to 5.
   double q_gain = 1;          ///< Real values are about standard normal, and Q's are this many times larger.
 
-  /// False leaves Q, K, V, their block scales and the outputs untouched, for a caller that fills them on the device.
+  /// False leaves Q, K, V, their block scales, the bias and the outputs untouched, for a caller that fills them on the
+  /// device.
   bool fill = true;
+
+  /// Gives used lengths beside `q_indptr` and `kv_indptr`, which then leave so many rows after each request.
+  std::optional<int> unused_rows{};
+  bool factors_by_request = false;  ///< Scales and slopes have a row for each request.
+  BiasLayout bias = BiasLayout::aligned;
+  bool list_lens = false;  ///< Passes `selected_lens`.
+  /// In place of ranges and lists that are drawn.
+  std::function<KeyRange(int request, int query)> range_of{};
+  std::function<std::vector<int>(int request, int block, int list)> entries_of{};
 };
 
 /// Hook tensors are the caller's to add: `problem.args.tensors.push_back({"bias", problem.memory.floats(...)})`.

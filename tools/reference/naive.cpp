@@ -30,7 +30,7 @@ ATTNJIT_KERNEL_PARAMS(Widen,
 );
 
 ATTNJIT_KERNEL_PARAMS(Attend,
-  struct Query { int first_key, keys, last_visible, position; };
+  struct Query { int first_key, keys, first_visible, last_visible, position; };
   const Query* queries;
   const int* key_indices;
   const float *q, *k, *v;              // [queries, heads, dim], [kv_heads, dim, keys], [kv_heads, keys, v_dim]
@@ -84,7 +84,7 @@ extern "C" __global__ void naive_attend(const __grid_constant__ Attend p) {
       const int j = p.key_indices[query.first_key + first + lane];
       const bool in_window = p.window == 0 || j > query.position - p.window || j < p.sink_tokens;
       const bool in_chunk = p.chunk == 0 || (query.position >= 0 && j / p.chunk == query.position / p.chunk);
-      if (j <= query.last_visible && in_window && in_chunk) {
+      if (j >= query.first_visible && j <= query.last_visible && in_window && in_chunk) {
         z = 0;
         _Pragma("unroll 8") for (int c = 0; c < p.dim; ++c) z += q[c] * k[c * p.keys + first + lane];
         z *= p.scale;
@@ -198,12 +198,17 @@ NaiveAttention::NaiveAttention(std::shared_ptr<detail::Device> device)
       widen_(load_tool_kernel(*device_, "naive_widen", naive_threads, std::string(Widen_source) + widen_source)),
       attend_(load_tool_kernel(*device_, "naive_attend", naive_threads, std::string(Attend_source) + attend_source)) {}
 
+bool NaiveAttention::computes(const Problem& problem) {
+  const Spec& spec = problem.spec;
+  const AttentionArgs& args = problem.args;
+  const int factor_rank = std::max({args.q_scale.rank, args.k_scale.rank, args.v_scale.rank, args.alibi_slopes.rank});
+  return spec.mask.custom == CustomMask::none && !detail::has_hooks(spec) && !spec.select && !spec.bias &&
+         spec.kv_dtype != DType::nvfp4 && !args.q_rope && factor_rank < 2;
+}
+
 Expected NaiveAttention::attend(const Problem& problem, const DeviceProblem& placed) const {
   const Spec& spec = problem.spec;
-  if (spec.mask.custom != CustomMask::none || detail::has_hooks(spec) || spec.kv_dtype == DType::nvfp4 ||
-      problem.args.q_rope) {
-    detail::fail(ErrorCode::unsupported, "the naive kernel has no custom masks, hooks, nvfp4 or split Q");
-  }
+  if (!computes(problem)) detail::fail(ErrorCode::unsupported, "the naive kernel lacks a feature of this problem");
   const AttentionArgs& args = placed.args;
   const Tensor& v_cache = spec.shared_kv ? args.k : args.v;
   const int v_dim = *spec.v_head_dim;
@@ -222,9 +227,11 @@ Expected NaiveAttention::attend(const Problem& problem, const DeviceProblem& pla
     }
     for (int i = 0; i < request.q_len; ++i) {
       q_tokens.add(request.rows(args.q).select(0, i), request.position(i));
+      const auto [sinks, rest] = request.visible_keys(i);
       queries.push_back({.first_key = first_key,
                          .keys = static_cast<int>(k_tokens.positions.size()) - first_key,
-                         .last_visible = spec.mask.causal ? i + request.kv_len - request.q_len : request.kv_len,
+                         .first_visible = sinks.begin < sinks.end ? sinks.begin : rest.begin,
+                         .last_visible = std::max(sinks.end, rest.end) - 1,
                          .position = request.position(i)});
     }
   }

@@ -9,10 +9,13 @@
 namespace attnjit::reference {
 
 /// It covers every batch form, the built-in masks, softcap, ALiBi, sinks, RoPE and 8-bit tensors.
-/// It refuses custom masks, hooks, nvfp4 and split Q. Keep one: making it compiles its kernels.
+/// Keep one: making it compiles its kernels.
 class NaiveAttention {
  public:
   explicit NaiveAttention(std::shared_ptr<detail::Device> device);
+
+  /// It has no custom masks, hooks, lists, bias, nvfp4, split Q or factors for each request.
+  static bool computes(const Problem& problem);
 
   /// All rows. `placed` is `problem` on this device.
   Expected attend(const Problem& problem, const DeviceProblem& placed) const;

@@ -3,11 +3,38 @@
 #include <algorithm>
 
 #include "runtime/tensor_fields.h"
+#include "spec/traits.h"
+#include "support/arithmetic.h"
 
 namespace attnjit::reference {
 namespace {
 
 std::int64_t floor_div(std::int64_t value, std::int64_t step) { return value / step - (value % step < 0 ? 1 : 0); }
+
+/// The same keys as disjoint ranges in order.
+std::vector<KeyRange> merged(std::vector<KeyRange> ranges) {
+  std::erase_if(ranges, [](KeyRange range) { return range.begin >= range.end; });
+  std::ranges::sort(ranges, {}, &KeyRange::begin);
+  std::vector<KeyRange> disjoint;
+  for (const KeyRange range : ranges) {
+    if (disjoint.empty() || range.begin > disjoint.back().end) disjoint.push_back(range);
+    disjoint.back().end = std::max(disjoint.back().end, range.end);
+  }
+  return disjoint;
+}
+
+KeyRange overlap(KeyRange a, KeyRange b) {
+  const KeyRange both{std::max(a.begin, b.begin), std::min(a.end, b.end)};
+  return both.begin < both.end ? both : KeyRange{};
+}
+
+std::vector<KeyRange> overlap(const std::vector<KeyRange>& some, const std::vector<KeyRange>& others) {
+  std::vector<KeyRange> both;
+  for (const KeyRange one : some) {
+    for (const KeyRange other : others) both.push_back(overlap(one, other));
+  }
+  return merged(both);
+}
 
 }  // namespace
 
@@ -22,6 +49,7 @@ Request::Request(const Spec& spec, const Batch& batch, int request) : index(requ
   if (batch.q_indptr) {
     first_query_ = get_int(batch.q_indptr, {index});
     q_len = get_int(batch.q_indptr, {index + 1}) - first_query_;
+    if (batch.q_lens) q_len = get_int(batch.q_lens, {index});
   } else {
     q_len = get_int(batch.q_lens, {index});
   }
@@ -33,10 +61,15 @@ Request::Request(const Spec& spec, const Batch& batch, int request) : index(requ
   } else if (batch.kv_indptr) {
     key_base_ = get_int(batch.kv_indptr, {index});
     kv_len = get_int(batch.kv_indptr, {index + 1}) - key_base_;
+    if (batch.kv_lens) kv_len = get_int(batch.kv_lens, {index});
   } else {
     key_base_ = batch.cache_rows ? get_int(batch.cache_rows, {index}) : index;
     kv_len = get_int(batch.kv_lens, {index});
   }
+}
+
+Request::Request(const Problem& problem, int request) : Request(problem.spec, problem.batch, request) {
+  args_ = &problem.args;
 }
 
 Tensor Request::rows(const Tensor& per_token) const {
@@ -60,8 +93,43 @@ Tensor Request::key(const Tensor& cache, int j, bool of_v) const {
   return batch_->kv_indptr ? cache.select(0, key_base_ + j) : cache.select(0, key_base_).select(0, j);
 }
 
+Tensor Request::list_rows(const Tensor& lists) const {
+  const int queries = spec_->select->queries;
+  return queries == 1 ? rows(lists) : lists.select(0, index).slice(0, 0, detail::ceil_div(q_len, queries));
+}
+
+std::vector<int> Request::entries(int i, int head) const {
+  const int block = i / spec_->select->queries, list = head / (spec_->heads / detail::select_lists(*spec_));
+  const Tensor all = list_rows(args_->selected);
+  const Tensor& lens = args_->selected_lens;
+  std::vector<int> own(lens ? get_int(list_rows(lens), {block, list}) : spec_->select->count);
+  for (int n = 0; n < std::ssize(own); ++n) own[n] = get_int(all, {block, list, n});
+  return own;
+}
+
+std::vector<KeyRange> Request::listed_keys() const {
+  const auto [count, unit, per, queries] = *spec_->select;
+  std::vector<KeyRange> ranges;
+  for (int i = 0; i < q_len; i += queries) {
+    for (int head = 0; head < spec_->heads; head += spec_->heads / detail::select_lists(*spec_)) {
+      for (const int entry : entries(i, head)) {
+        if (entry >= 0) ranges.push_back({entry * unit, (entry + 1) * unit});
+      }
+    }
+  }
+  return merged(ranges);
+}
+
+KeyRange Request::own_range(int i) const {
+  if (!batch_->key_ranges) return {0, kv_len};
+  const Tensor ranges = rows(batch_->key_ranges);
+  return overlap({get_int(ranges, {i, 0}), get_int(ranges, {i, 1})}, KeyRange{0, kv_len});
+}
+
 bool Request::sees(int i, int position, int j) const {
   const Mask& mask = spec_->mask;
+  if (const KeyRange range = own_range(i); j < range.begin || j >= range.end) return false;
+  if (mask.window_right && j > std::int64_t{position} + *mask.window_right) return false;
   if (mask.causal && j > i + kv_len - q_len) return false;
   if (mask.window && j <= std::int64_t{position} - *mask.window && j >= mask.sink_tokens.value_or(0)) return false;
   return !mask.chunk || j / *mask.chunk == floor_div(position, *mask.chunk);
@@ -72,7 +140,9 @@ std::array<KeyRange, 2> Request::visible_keys(int i) const {
   const std::int64_t p = position(i);
   std::int64_t end = mask.causal ? i + kv_len - q_len + 1 : kv_len;
   if (mask.chunk) end = std::min(end, (floor_div(p, *mask.chunk) + 1) * *mask.chunk);
-  return keys_until(p, end);
+  if (mask.window_right) end = std::min(end, p + *mask.window_right + 1);
+  const auto [sinks, rest] = keys_until(p, end);
+  return {overlap(sinks, own_range(i)), overlap(rest, own_range(i))};
 }
 
 std::array<KeyRange, 2> Request::keys_until(std::int64_t p, std::int64_t end) const {
@@ -87,20 +157,24 @@ std::array<KeyRange, 2> Request::keys_until(std::int64_t p, std::int64_t end) co
 }
 
 std::vector<KeyRange> Request::seen_keys() const {
+  Batch without_ranges = *batch_;
+  without_ranges.key_ranges = {};
+  const Request unranged(*spec_, without_ranges, index);
   std::vector<KeyRange> ranges;
+  std::vector<KeyRange> visible;
   for (int i = 0; i < q_len; ++i) {
-    for (const KeyRange range : batch_->q_positions ? keys_until(position(i), kv_len) : visible_keys(i)) {
-      if (range.begin < range.end) ranges.push_back(range);
+    for (const KeyRange range : batch_->q_positions ? keys_until(position(i), kv_len) : unranged.visible_keys(i)) {
+      ranges.push_back(range);
     }
+    for (const KeyRange range : visible_keys(i)) visible.push_back(range);
   }
-
-  std::sort(ranges.begin(), ranges.end(), [](KeyRange a, KeyRange b) { return a.begin < b.begin; });
-  std::vector<KeyRange> merged;
-  for (const KeyRange range : ranges) {
-    if (merged.empty() || range.begin > merged.back().end) merged.push_back(range);
-    merged.back().end = std::max(merged.back().end, range.end);
+  ranges = merged(ranges);
+  if (batch_->key_ranges) {
+    visible = merged(visible);
+    if (visible.empty()) return {};
+    ranges = overlap(ranges, {{visible.front().begin, visible.back().end}});
   }
-  return merged;
+  return args_ != nullptr && spec_->select ? overlap(ranges, listed_keys()) : ranges;
 }
 
 int request_slots(const Batch& batch) {
@@ -112,6 +186,12 @@ std::vector<Request> live_requests(const Spec& spec, const Batch& batch) {
   std::vector<Request> requests;
   requests.reserve(count);
   for (int index = 0; index < count; ++index) requests.emplace_back(spec, batch, index);
+  return requests;
+}
+
+std::vector<Request> live_requests(const Problem& problem) {
+  std::vector<Request> requests = live_requests(problem.spec, problem.batch);
+  for (Request& request : requests) request = Request(problem, request.index);
   return requests;
 }
 

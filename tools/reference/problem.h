@@ -37,6 +37,8 @@ class Request {
  public:
   /// The batch must outlive the request.
   Request(const Spec& spec, const Batch& batch, int request);
+  /// One that also knows its lists of `select`.
+  Request(const Problem& problem, int request);
 
   int index = 0;
   int q_len = 0;
@@ -52,18 +54,28 @@ class Request {
   /// The `[kv_heads, channels]` part of a cache that holds key `j`.
   Tensor key(const Tensor& cache, int j, bool of_v = false) const;
 
-  /// The built-in masks: causal, window and chunk.
+  /// This request's `[query blocks, lists, ...]` part of `selected` or `selected_lens`.
+  Tensor list_rows(const Tensor& lists) const;
+  /// The entries that a head of query `i` has in `selected`, as far as the list's length.
+  std::vector<int> entries(int i, int head) const;
+
+  /// The built-in masks: causal, the windows, chunk and range.
   bool sees(int i, int position, int j) const;
   /// The same for all keys at once: the sink tokens outside the window, and the rest. Either may be empty.
   std::array<KeyRange, 2> visible_keys(int i) const;
   /// The keys that at least one query sees by the built-in masks, as disjoint ranges in order. With `q_positions`,
-  /// all keys from the lowest position's window or chunk on count, since a kernel may read them.
+  /// all keys from the lowest position's window or chunk on count, since a kernel may read them. So do all
+  /// between the first and the last that ranges leave. With lists, only listed keys count.
   std::vector<KeyRange> seen_keys() const;
 
  private:
   /// The sink tokens and the window of position `p`, from its chunk's start to `end`.
   std::array<KeyRange, 2> keys_until(std::int64_t p, std::int64_t end) const;
 
+  KeyRange own_range(int i) const;
+  std::vector<KeyRange> listed_keys() const;
+
+  const AttentionArgs* args_ = nullptr;
   const Spec* spec_;
   const Batch* batch_;
   int first_query_ = 0;  ///< In ragged tensors.
@@ -73,5 +85,6 @@ class Request {
 /// How many requests the batch's tensors have room for, live or not.
 int request_slots(const Batch& batch);
 std::vector<Request> live_requests(const Spec& spec, const Batch& batch);
+std::vector<Request> live_requests(const Problem& problem);
 
 }  // namespace attnjit::reference

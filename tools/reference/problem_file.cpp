@@ -49,10 +49,12 @@ class Reader {
 
   Problem read() && {
     read_hook_tensors();
+    read_hook_scalars();
     read_queries();
     read_tables();
     read_caches();
     read_parameters();
+    read_masks();
     refuse_unused();
     validate_values(problem_);
 
@@ -67,8 +69,8 @@ class Reader {
  private:
   /// Whether the file gives an optional tensor. A name that a hook has taken does not count.
   bool has(const std::string& name) {
-    const auto taken = [&](const HookTensor& hook) { return hook.name == name; };
-    return tensors_.contains(name) && std::none_of(spec_.tensors.begin(), spec_.tensors.end(), taken);
+    return tensors_.contains(name) && std::ranges::count(spec_.tensors, name, &HookTensor::name) == 0 &&
+           std::ranges::count(spec_.scalars, name, &HookScalar::name) == 0;
   }
 
   Tensor required(const std::string& name, DType dtype, const Pattern& pattern) {
@@ -89,6 +91,16 @@ class Reader {
     return has(name) ? required(name, dtype, pattern) : Tensor();
   }
 
+  int rank_of(const std::string& name) { return has(name) ? tensors_.at(name).rank : 0; }
+
+  /// A required tensor, of which any dimension may have size 1.
+  Tensor broadcast(const std::string& name, DType dtype, Pattern pattern) {
+    for (int dim = 0; dim < std::min<int>(rank_of(name), static_cast<int>(pattern.size())); ++dim) {
+      if (tensors_.at(name).shape[dim] == 1) pattern[dim].size = 1;
+    }
+    return required(name, dtype, pattern);
+  }
+
   void read_hook_tensors() {
     for (const HookTensor& hook : spec_.tensors) {
       accepted_.insert(hook.name);
@@ -101,6 +113,12 @@ class Reader {
     }
   }
 
+  void read_hook_scalars() {
+    for (const HookScalar& scalar : spec_.scalars) {
+      args_.scalars.push_back({scalar.name, get(required(scalar.name, scalar.dtype, {{"count", 1}}), {0})});
+    }
+  }
+
   void read_queries() {
     if (has("q_lens") && !has("q_indptr")) {
       batch_.q_lens = required("q_lens", DType::int32, {{"requests"}});
@@ -109,11 +127,12 @@ class Reader {
       batch_.q_indptr = required("q_indptr", DType::int32, {{"requests + 1"}});
       requests_ = batch_.q_indptr.shape[0] - 1;
       if (requests_ < 0) refuse("q_indptr is empty; expected one more entry than there are requests");
+      batch_.q_lens = optional("q_lens", DType::int32, {{"requests", requests_}});
     }
     if (requests_ > limits::requests) refuse("the batch has {} requests; the limit is {}", requests_, limits::requests);
     batch_.live_requests = optional("live_requests", DType::int32, {{"count", 1}});
 
-    Pattern tokens = batch_.q_lens ? Pattern{{"requests", requests_}, {"max_q_len"}} : Pattern{{"tokens"}};
+    Pattern& tokens = tokens_ = batch_.q_indptr ? Pattern{{"tokens"}} : Pattern{{"requests", requests_}, {"max_q_len"}};
     const bool split = spec_.shared_kv && has("q_rope");
     const Extent heads{"heads", spec_.heads};
     const Extent channels = split ? Extent{"v_head_dim", spec_.v_head_dim} : Extent{"head_dim", spec_.head_dim};
@@ -125,7 +144,7 @@ class Reader {
     }
     if (detail::uses_positions(spec_)) batch_.q_positions = optional("q_positions", DType::int32, tokens);
 
-    const std::int64_t rows = *tokens.back().size * (batch_.q_lens ? requests_ : 1);
+    const std::int64_t rows = *tokens.back().size * (batch_.q_indptr ? 1 : requests_);
     if (rows > limits::query_tokens) refuse("q has {} tokens; the limit is {}", rows, limits::query_tokens);
     problem_.capacity = {.requests = static_cast<int>(requests_), .query_tokens = static_cast<int>(rows)};
   }
@@ -140,6 +159,7 @@ class Reader {
         batch_.cache_rows = optional("cache_rows", DType::int32, each);
       } else {
         batch_.kv_indptr = required("kv_indptr", DType::int32, offsets);
+        batch_.kv_lens = optional("kv_lens", DType::int32, each);
       }
       key_slots_ = linear ? Pattern{{"rows"}, {"max_len"}} : Pattern{{"kv_tokens"}};
       return;
@@ -187,6 +207,7 @@ class Reader {
 
   Tensor read_scale(const std::string& name, DType scaled) {
     if (!detail::quantised(scaled)) return {};
+    if (rank_of(name) == 2) return broadcast(name, DType::f32, {{"requests", requests_}, {"kv_heads", spec_.kv_heads}});
     const Tensor scale = optional(name, DType::f32, {{"1 or kv_heads"}});
     if (scale && scale.shape[0] != 1 && scale.shape[0] != spec_.kv_heads) {
       refuse("{} is {}; expected f32 [1] or [kv_heads = {}]", name, describe(scale), *spec_.kv_heads);
@@ -198,11 +219,27 @@ class Reader {
     const Pattern heads{{"heads", spec_.heads}};
     if (spec_.sinks) args_.sinks = required("sinks", DType::f32, heads);
     if (detail::has_alibi(spec_)) {
-      args_.alibi_slopes = optional("alibi_slopes", DType::f32, heads);
+      args_.alibi_slopes = rank_of("alibi_slopes") == 2
+                               ? broadcast("alibi_slopes", DType::f32, Pattern{{"requests", requests_}} + heads)
+                               : optional("alibi_slopes", DType::f32, heads);
     }
     args_.q_scale = read_scale("q_scale", spec_.dtype);
     args_.k_scale = read_scale("k_scale", *spec_.kv_dtype);
     if (!spec_.shared_kv) args_.v_scale = read_scale("v_scale", *spec_.kv_dtype);
+  }
+
+  void read_masks() {
+    const Extent requests{"requests", requests_};
+    if (spec_.mask.range)
+      batch_.key_ranges = required("key_ranges", DType::int32, tokens_ + Pattern{{"first and end", 2}});
+    if (spec_.bias) args_.bias = broadcast("bias", *spec_.bias, {requests, {"heads", spec_.heads}, {"q"}, {"keys"}});
+    if (spec_.select) {
+      Pattern lists = spec_.select->queries > 1 ? Pattern{requests, {"query blocks"}} : tokens_;
+      lists.push_back({"lists", detail::select_lists(spec_)});
+      args_.selected = required("selected", DType::int32, lists + Pattern{{"count", spec_.select->count}});
+      lists[lists.size() - 2].size = args_.selected.shape[lists.size() - 2];
+      args_.selected_lens = optional("selected_lens", DType::int32, lists);
+    }
     if (spec_.mask.custom != CustomMask::none) {
       args_.mask_bits = required("mask_bits", DType::uint8, {{"bytes"}});
       args_.mask_indptr = required("mask_indptr", DType::int32, {{"requests + 1", requests_ + 1}});
@@ -226,6 +263,7 @@ class Reader {
   CacheLayout layout_;
   std::set<std::string> accepted_;
   std::int64_t requests_ = 0;
+  Pattern tokens_;     ///< The dimensions of Q before its heads.
   Pattern key_slots_;  ///< The dimensions of K before its heads.
 };
 

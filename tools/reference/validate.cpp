@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <limits>
+#include <set>
 #include <string_view>
 
 #include "runtime/tensor_fields.h"
 #include "spec/limits.h"
+#include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -29,10 +31,18 @@ void check_offsets(const char* name, const Tensor& offsets, int requests, const 
   for (int index = 0; index <= requests; ++index) previous = check_entry(name, offsets, index, previous, size, why);
 }
 
+int step(const Tensor& offsets, int n) { return get_int(offsets, {n + 1}) - get_int(offsets, {n}); }
+
 void check_queries(const Problem& problem, int requests) {
   const Batch& batch = problem.batch;
   const Tensor& q = problem.args.q;
-  if (batch.q_indptr) return check_offsets("q_indptr", batch.q_indptr, requests, "q", q.shape[0]);
+  if (batch.q_indptr) {
+    check_offsets("q_indptr", batch.q_indptr, requests, "q", q.shape[0]);
+    for (int n = 0; batch.q_lens && n < requests; ++n) {
+      check_entry("q_lens", batch.q_lens, n, 0, step(batch.q_indptr, n), "which is what q_indptr leaves it");
+    }
+    return;
+  }
   for (int n = 0; n < requests; ++n) check_entry("q_lens", batch.q_lens, n, 0, q.shape[1], "the padded length of q");
 }
 
@@ -46,10 +56,11 @@ void check_keys(const Problem& problem, int requests) {
   }
 
   for (int n = 0; n < requests; ++n) {
-    const auto step = [&](const Tensor& offsets) { return get_int(offsets, {n + 1}) - get_int(offsets, {n}); };
     std::int64_t kv_len = 0;
     if (batch.kv_indptr) {
-      kv_len = step(batch.kv_indptr);
+      kv_len = step(batch.kv_indptr, n);
+      if (batch.kv_lens)
+        kv_len = check_entry("kv_lens", batch.kv_lens, n, 0, kv_len, "which is what kv_indptr leaves it");
     } else if (batch.page_table) {
       kv_len = check_entry("kv_lens", batch.kv_lens, n, 0, batch.page_table.shape[1] * page_size,
                            "which is what a row of page_table holds");
@@ -57,7 +68,7 @@ void check_keys(const Problem& problem, int requests) {
       kv_len = check_entry("kv_lens", batch.kv_lens, n, 0, k.shape[1], "which is what a row of k holds");
       if (batch.cache_rows) check_entry("cache_rows", batch.cache_rows, n, 0, k.shape[0] - 1, "the rows of k");
       if (!batch.cache_rows && n >= k.shape[0]) refuse("k has {} rows; expected one for each request", k.shape[0]);
-    } else if (const int pages = step(batch.page_indptr); pages > 0) {
+    } else if (const int pages = step(batch.page_indptr, n); pages > 0) {
       kv_len =
           (pages - 1) * page_size + check_entry("last_page_len", batch.last_page_len, n, 1, page_size, "the page size");
     }
@@ -95,12 +106,41 @@ void check_mask(const Problem& problem, const std::vector<Request>& requests) {
   for (const Request& request : requests) {
     const std::int64_t width = problem.spec.mask.custom == CustomMask::tail ? request.q_len : request.kv_len;
     const std::int64_t needed = detail::ceil_div<std::int64_t>(request.q_len * width, 8);
-    const int given = get_int(offsets, {request.index + 1}) - get_int(offsets, {request.index});
+    const int given = step(offsets, request.index);
     if (given < needed) {
       refuse("mask_indptr gives request {} only {} bytes of mask_bits; its {} x {} bits need {}", request.index, given,
              request.q_len, width, needed);
     }
   }
+}
+
+void check_lists(const Problem& problem, const Request& request) {
+  const auto [count, unit, per, queries] = *problem.spec.select;
+  const AttentionArgs& args = problem.args;
+  const int blocks = detail::ceil_div(request.q_len, queries), units = detail::ceil_div(request.kv_len, unit);
+  if (queries > 1 && blocks > args.selected.shape[1]) {
+    refuse("selected has {} query blocks; request {} needs {}", args.selected.shape[1], request.index, blocks);
+  }
+  const int lists = detail::select_lists(problem.spec);
+  for (int n = 0; n < blocks * lists; ++n) {
+    const int query = n / lists * queries, list = n % lists;
+    const auto place = [&] { return formatted("list {} of query {} of request {}", list, query, request.index); };
+    const int length = args.selected_lens ? get_int(request.list_rows(args.selected_lens), {n / lists, list}) : count;
+    if (length < 0 || length > count) refuse("selected_lens is {} for {}; expected 0 to {}", length, place(), count);
+    std::set<int> named;
+    for (const int entry : request.entries(query, list * (problem.spec.heads / lists))) {
+      if (entry >= units) refuse("selected has {} in {}; expected less than its {} units", entry, place(), units);
+      if (entry >= 0 && !named.insert(entry).second)
+        refuse("selected has {} twice in {}; expected once", entry, place());
+    }
+  }
+}
+
+void check_bias(const Tensor& bias, const Request& request) {
+  const auto covers = [&](int dim, int length) { return bias.shape[dim] == 1 || bias.shape[dim] >= length; };
+  if (request.q_len == 0 || (covers(2, request.q_len) && covers(3, request.kv_len))) return;
+  refuse("bias is {}; request {} has {} queries and {} keys", describe(bias), request.index, request.q_len,
+         request.kv_len);
 }
 
 void check_floats(std::string_view name, const Tensor& tensor, double lowest, const char* accepted) {
@@ -120,9 +160,11 @@ void validate_values(const Problem& problem) {
   check_queries(problem, live);
   check_keys(problem, live);
 
-  const std::vector<Request> requests = live_requests(problem.spec, batch);
+  const std::vector<Request> requests = live_requests(problem);
   for (const Request& request : requests) {
     if (batch.q_positions) check_positions(request);
+    if (args.selected) check_lists(problem, request);
+    if (args.bias) check_bias(args.bias, request);
     if (problem.spec.page_size > 0) check_pages(problem, request, false);
     if (problem.spec.page_size > 0 && args.v) check_pages(problem, request, true);
   }

@@ -16,6 +16,8 @@ template <int TILE_KEYS> DEVICE Steps plan_steps(const ScheduleParams&, const Wo
   return steps;
 }
 
+using Step = AdjacentKeys;
+
 struct Walk : StepCounter {
   static constexpr bool DEAD_KEYS_AFTER_FIRST_STEP = false;
 
@@ -24,6 +26,6 @@ struct Walk : StepCounter {
   DEVICE Step step() const {
     constexpr int RUN = STRIPE / KEYS;
     const int tile = number + number / RUN * RUN;
-    return {tile, tile * KEYS, tile >= steps.plain_end};
+    return {tile * KEYS, tile >= steps.plain_end};
   }
 };
