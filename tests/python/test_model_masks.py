@@ -1,6 +1,7 @@
-"""transformers models that make or use their masks in ways of their own match eager attention, or are refused."""
+"""transformers models that make or use their masks in ways of their own match eager attention."""
 
 import copy
+import functools
 import sys
 import types
 
@@ -62,7 +63,7 @@ def test_a_custom_mask_of_one_row_serves_all_queries(device):
 
 def test_keys_that_the_mask_does_not_cover_are_refused(device):
     mask = attnjit.transformers.make_mask(2, 6, 6, device=device)
-    with pytest.raises(attnjit.UnsupportedError, match=r"made for \[2, 1, 6, 6\], and a layer needs \[2, 1, 6, 9\]"):
+    with pytest.raises(attnjit.UnsupportedError, match=r"made for \[2, 1, 6, 6\], and a layer needs \[2, 2, 6, 9\]"):
         attend(*layer_inputs(device), mask)
 
 
@@ -111,22 +112,44 @@ def test_mllama_attends_to_every_image_token(device):
     assert_same_as_eager(transformers.MllamaTextModel._from_config, config, device, run)
 
 
-@pytest.mark.parametrize(
-    ("family", "missing"),
-    [
-        ("mpnet", "reads its attention mask"),
-        ("doge", "reads its attention mask"),
-        ("layoutlm", "no additive"),
-        ("t5", "position_bias"),
-    ],
-)
-def test_a_refusal_says_what_is_missing(device, family, missing):
-    model = make(
-        transformers.AutoModel.from_config, transformers.AutoConfig.for_model(family, **TEXT), "attnjit", device
+@pytest.mark.parametrize("family", ["mpnet", "doge", "layoutlm", "bloom", "modernbert"])
+def test_a_model_that_reads_or_makes_its_mask(device, family):
+    tokens = torch.arange(24, device=device).view(2, 12)
+    kept = tokens > 2
+    more = {"local_attention": 6, "num_hidden_layers": 2} if family == "modernbert" else {}
+    config = transformers.AutoConfig.for_model(family, **TEXT | more)
+
+    def run(model):
+        return model(input_ids=tokens, attention_mask=kept.long()).last_hidden_state[kept]
+
+    assert_same_as_eager(transformers.AutoModel.from_config, config, device, run)
+
+
+def test_a_model_that_adds_keys_only_to_a_tensor(device):
+    sizes = dict.fromkeys(("head_dim", "q_lora_rank", "o_lora_rank", "moe_intermediate_size"), 16)
+    sizes |= {"n_routed_experts": 2, "num_experts_per_tok": 2, "o_groups": 1, "num_key_value_heads": 1}
+    config = transformers.AutoConfig.for_model(
+        "deepseek_v4",
+        **TEXT | sizes,
+        partial_rotary_factor=0.5,
+        sliding_window=4,
+        mlp_layer_types=["moe"],
+        layer_types=["heavily_compressed_attention"],
+        compress_rates={"compressed_sparse_attention": 4, "heavily_compressed_attention": 8},
     )
-    tokens = torch.arange(6, device=device)[None]
-    with pytest.raises(attnjit.UnsupportedError, match=missing):
-        (model.encoder if family == "t5" else model)(input_ids=tokens, attention_mask=(tokens > 0).long())
+    build = functools.partial(transformers.AutoModel.from_config, experts_implementation="eager")
+    assert_same_as_eager(build, config, device, lambda m: m(torch.arange(20, device=device)[None]).last_hidden_state)
+
+
+def test_a_model_that_takes_its_mask_for_boolean(device):
+    sizes = {"num_mel_bins": 16, "subsampling_factor": 2, "subsampling_conv_channels": 8, "initializer_range": 0.2}
+    config = transformers.AutoConfig.for_model(
+        "nemotron_asr_streaming_encoder", **SMALL | sizes, sliding_window=5, default_num_lookahead_tokens=1
+    )
+    sound = torch.randn(1, 40, 16, device=device).half()
+    models = (make(transformers.AutoModel.from_config, config, each, device) for each in ("sdpa", "attnjit"))
+    expected, got = (model(sound).last_hidden_state.float() for model in models)
+    assert (got - expected).norm() < 0.01 * expected.norm()
 
 
 def test_a_model_that_looks_up_its_attention_class_is_refused():
@@ -135,20 +158,104 @@ def test_a_model_that_looks_up_its_attention_class_is_refused():
         transformers.AutoModel.from_config(config, attn_implementation="attnjit")
 
 
-def test_code_that_reads_a_mask_is_refused_however_it_does_so():
-    mask, scores = attnjit.transformers.make_mask(1, 2, 2), torch.zeros(1, 1, 2, 2)
-    assert not hasattr(mask, "masked_fill")
+def mask_functions(device):
+    """Each with the size of its window, and the spec's `mask` and the tensors that it should come to."""
+    utils = transformers.masking_utils
+    parts = torch.tensor([[0, 0, 0, 1, 1, 1, 1, 2, 2], [0, 1, 1, 1, 1, 1, 1, 1, 2]], device=device)
+    causal = utils.causal_mask_function
+    return {
+        "causal": (causal, None, {"causal": True}, "kv_lens"),
+        "window": (utils.sliding_window_causal_mask_function(3), 3, {"window": 3}, "kv_lens"),
+        "local": (
+            utils.sliding_window_bidirectional_mask_function(2),
+            2,
+            {"causal": False, "window": 3, "window_right": 2},
+            "",
+        ),
+        "packed": (
+            utils.and_masks(causal, utils.packed_sequence_mask_function(parts)),
+            None,
+            {"causal": False},
+            "key_ranges",
+        ),
+        "image": (
+            utils.or_masks(causal, utils.blockwise_overlay(parts % 2 - 1)),
+            None,
+            {"causal": False},
+            "key_ranges",
+        ),
+        "strided": (
+            lambda b, h, q, key: (q - key) % 2 == 0,
+            None,
+            {"causal": False, "custom": True},
+            "mask_bits mask_indptr",
+        ),
+    }
+
+
+@pytest.mark.parametrize("kind", ["causal", "window", "local", "packed", "image", "strided"])
+@pytest.mark.parametrize("padding", ["111111111", "001111111", "111111100", "110011111"])
+def test_a_mask_is_its_cheapest_rule_and_equals_the_tensor(device, monkeypatch, kind, padding):
+    monkeypatch.setattr(attnjit._mask_rule, "_PAIRS_AT_ONCE", 4 * 2 * 9)
+    function, size, rule, tensors = mask_functions(device)[kind]
+    keep = torch.tensor([[1] * 9, list(map(int, padding))], device=device).bool()
+    given = {"mask_function": function, "attention_mask": keep, "local_size": size, "device": device}
+    mask = attnjit.transformers.make_mask(2, 6, 9, 3, **given)
+    if padding == "111111111":
+        assert (mask.rule.mask, list(mask.rule.tensors)) == (rule, tensors.split())
+    elif padding != "110011111" and kind != "strided":
+        assert (mask.rule.mask, mask.rule.keep) == (rule, None)
+        assert "key_ranges" in mask.rule.tensors
+
+    expected = transformers.masking_utils.eager_mask(2, 6, 9, 3, **given)
+    q, k, v = layer_inputs(device)
+    out, sees_a_key = attend(q, k, v, mask), (expected == 0).any(-1)[:, 0]
+    reference = torch.nn.functional.scaled_dot_product_attention(q.float(), k.float(), v.float(), expected)
+    torch.testing.assert_close(out[sees_a_key].float(), reference.transpose(1, 2)[sees_a_key], atol=5e-3, rtol=0)
+    assert not out[~sees_a_key].any()
+    assert mask.tensor is None
+    assert torch.equal(mask, expected)
+
+
+def test_code_may_read_a_mask_as_the_tensor_of_eager_attention():
+    scores = torch.ones(1, 1, 2, 2)
     reads = [
-        lambda: scores + mask,
-        lambda: mask[..., :1],
-        lambda: 1.0 - mask,
-        lambda: mask == 0,
-        lambda: mask.bool(),
-        lambda: mask.repeat(1, 2, 1, 1),
-        lambda: scores.masked_fill(mask, 0),
-        lambda: torch.cat([mask, scores]),
-        lambda: torch.nn.functional.pad(mask, (0, 1)),
+        lambda mask: scores + mask,
+        lambda mask: scores.clone().add_(mask),
+        lambda mask: mask[..., :1],
+        lambda mask: 1.0 - mask,
+        lambda mask: mask == 0,
+        lambda mask: mask.bool(),
+        lambda mask: mask.to(torch.float64),
+        lambda mask: mask.repeat(1, 2, 1, 1),
+        lambda mask: torch.zeros(mask.size(), dtype=mask.dtype, device=mask.device),
+        lambda mask: torch.cat([mask, scores]),
+        lambda mask: torch.nn.functional.pad(mask, (0, 1)),
     ]
     for read in reads:
-        with pytest.raises(attnjit.UnsupportedError, match="reads its attention mask"):
-            read()
+        assert torch.equal(
+            read(attnjit.transformers.make_mask(1, 2, 2)), read(transformers.masking_utils.eager_mask(1, 2, 2))
+        )
+
+
+def test_a_mask_that_the_model_has_changed_counts(device):
+    mask = attnjit.transformers.make_mask(2, 6, 9, 3, dtype=torch.float16, device=device)
+    assert mask.to(device).contiguous() is mask
+    mask[..., :2] = -torch.inf
+    q, k, v = layer_inputs(device)
+    visible = torch.ones(6, 9, dtype=torch.bool, device=device).tril(3) & (torch.arange(9, device=device) >= 2)
+    assert_sees(attend(q, k, v, mask), q, k, v, visible)
+
+
+def test_masks_for_each_head_join_a_position_bias(device):
+    q, k, v = layer_inputs(device)
+    visible, bias = torch.rand(2, 2, 6, 9, device=device) < 0.8, torch.randn(1, 2, 6, 9, device=device).half()
+    visible[..., 0] = True
+    assert_sees(attend(q, k, v, visible, position_bias=bias), q, k, v, torch.where(visible, bias.float(), -torch.inf))
+
+
+def test_cu_seq_lens_keep_packed_sequences_apart(device):
+    q, k, v = (x[:1] for x in layer_inputs(device, keys=6))
+    part = torch.tensor([0, 0, 1, 1, 1, 2], device=device)
+    out = attend(q, k, v, None, is_causal=True, cu_seq_lens_q=torch.tensor([0, 2, 5, 6], dtype=torch.int32))
+    assert_sees(out, q, k, v, (part[:, None] == part).tril())

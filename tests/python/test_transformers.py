@@ -191,6 +191,34 @@ def test_an_fp32_model_under_autocast(device: str) -> None:
         assert_as_close_as_eager({**logits, "attnjit": models["attnjit"].float()(tokens).logits})
 
 
+@pytest.mark.filterwarnings("ignore:The `paged.` prefix")
+@pytest.mark.parametrize(("family", "name"), [("llama", "paged|attnjit"), ("llama", "attnjit"), ("gemma2", "attnjit")])
+def test_generate_batch(device, monkeypatch, family, name):
+    page_sizes, attend = set(), attnjit._eager.attend
+
+    def watched(options, tensors):
+        page_sizes.add(tensors["k"].shape[1] if "page_table" in tensors else 0)
+        return attend(options, tensors)
+
+    monkeypatch.setattr(attnjit._eager, "attend", watched)
+    models, prompts = build(family, device), [torch.randint(1, 256, (n,)).tolist() for n in (5, 41, 14)]
+    models["attnjit"].set_attn_implementation(name)
+    page_size = "page_size" if hasattr(transformers.ContinuousBatchingConfig, "page_size") else "block_size"
+    results = models["attnjit"].generate_batch(
+        prompts,
+        transformers.GenerationConfig(max_new_tokens=6, do_sample=False, eos_token_id=-1),
+        transformers.ContinuousBatchingConfig(num_blocks=32, max_batch_tokens=32, **{page_size: 16}),
+        progress_bar=False,
+    )
+    assert page_sizes == ({0, 16} if family == "llama" else {0})
+    assert len(results) == len(prompts)
+    for result in results.values():
+        new = torch.tensor(result.generated_tokens, device=device)
+        tokens = torch.tensor([result.prompt_ids + result.generated_tokens[:-1]], device=device)
+        logits = models["exact"](tokens).logits[0, -6:].detach()
+        assert (logits.amax(1) - logits.gather(1, new[:, None])[:, 0]).max() < 0.1
+
+
 def test_refusals(device: str) -> None:
     model, tokens = build("llama", device)["attnjit"], torch.ones(1, 5, dtype=torch.long, device=device)
     logits = model(tokens).logits
@@ -198,8 +226,8 @@ def test_refusals(device: str) -> None:
         logits.sum().backward()
     with pytest.raises(attnjit.UnsupportedError, match="output_attentions"):
         model(tokens, output_attentions=True)
-    with pytest.raises(attnjit.UnsupportedError, match=r"attention_mask is torch\.float32"):
-        model(tokens, torch.zeros(1, 1, 5, 5, device=device))
+    with pytest.raises(attnjit.UnsupportedError, match=r"attention_mask is torch\.int64"):
+        model(tokens, torch.zeros(1, 1, 5, 5, dtype=torch.long, device=device))
     model.model.layers[0].self_attn.attention_dropout = 0.1
     with pytest.raises(attnjit.UnsupportedError, match=r"dropout is 0\.1"):
         model.train()(tokens)
@@ -222,3 +250,18 @@ def test_a_pretrained_model_writes_the_same_text(device: str) -> None:
         texts.append(tokenizer.batch_decode(tokens, skip_special_tokens=True))
     print(texts[1])
     assert texts[0] == texts[1]
+
+
+@pytest.mark.skipif("ATTNJIT_TEST_MODEL" not in os.environ, reason="ATTNJIT_TEST_MODEL allows no downloads")
+def test_t5_translates_as_with_eager_attention(device: str) -> None:
+    name, texts = "google-t5/t5-small", ["The house is wonderful.", "We walked along the river until it got dark."]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    prompts = tokenizer([f"translate English to German: {text}" for text in texts], return_tensors="pt", padding=True)
+    written = []
+    for implementation in ("eager", "attnjit"):
+        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+            name, dtype=torch.float16, attn_implementation=implementation
+        )
+        written.append(model.to(device).generate(**prompts.to(device), max_new_tokens=24).tolist())
+    assert written[0] == written[1]
+    assert tokenizer.decode(written[1][0], skip_special_tokens=True) == "Das Haus ist wunderbar."

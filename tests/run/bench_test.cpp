@@ -78,9 +78,10 @@ TEST_F(Bench, ChecksAndCountsEachWorkload) {
 TEST_F(Bench, ReportsAWrongResultAndSaysWhenItCannotCheck) {
   const Spec spec = small(R"(, "mask_mod": "kv_pos % 2 == 0")");
   const reference::Hooks other{.mask_mod = [](const reference::Site& site) { return site.kv_pos % 3 == 0; }};
-  measure_workloads(
-      session, {attention_workload("wrong", spec, {{1, 1, 9}}, other), attention_workload("blind", spec, {{1, 1, 9}})},
-      {{}});
+  measure_workloads(session,
+                    {attention_workload("wrong", spec, {{1, 1, 9}}, {.twins = other}),
+                     attention_workload("blind", spec, {{1, 1, 9}})},
+                    {{}});
   EXPECT_NE(table_row(rows.at(0)).find("WRONG"), std::string::npos) << table_row(rows[0]);
   EXPECT_EQ(rows.at(1).fault, "");
   EXPECT_FALSE(rows[1].error);

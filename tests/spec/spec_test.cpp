@@ -99,8 +99,10 @@ TEST(Spec, PrintsObjectFormsAndNulls) {
   "mask": {
     "causal": false,
     "window": null,
+    "window_right": null,
     "sink_tokens": null,
     "chunk": null,
+    "range": false,
     "custom": false
   },)"));
   EXPECT_TRUE(mentions(text, R"(
@@ -122,7 +124,9 @@ TEST(Spec, UsedKeysTakeOneLineEach) {
   const Spec spec = with(R"("mask": {"window": 9}, "score_mod": "score // twice\r\n* 2")");
   EXPECT_EQ(detail::used_keys(spec, "check"), R"({
   "page_size": 0,
-  "mask": {"causal":true,"window":9,"sink_tokens":null,"chunk":null,"custom":false}
+  "mask": {"causal":true,"window":9,"window_right":null,"sink_tokens":null,"chunk":null,"range":false,"custom":false},
+  "select": null,
+  "bias": null
 })");
   const std::string all = detail::used_keys(spec, "a tool's kernel");
   EXPECT_TRUE(mentions(all, R"(
@@ -246,6 +250,40 @@ TEST(Spec, KeepsHooksToOneExpressionAndNamesToText) {
        {R"("score_mod": "score", "tensors": {"float": "f32"})", "already means something"},
        {R"("score_mod": "b[0]", "tensors": {"b": "nvfp4"})", "tensors.b is nvfp4"},
        {R"("score_mod": "b[0]", "tensors": [{"name": "b", "dtype": "f32"}, {"name": "b", "dtype": "f16"}])", "twice"}});
+}
+
+TEST(Spec, ReadsAndPrintsRangesListsAndTheInputsOfHooks) {
+  const Spec spec = with(R"hook("mask": {"causal": false, "window_right": 0, "range": true}, "bias": "bfloat16",
+      "select": {"count": 5, "unit": 64, "per": "kv_head", "queries": 128}, "score_mod": "score * t + b(head, n)",
+      "tensors": {"b": {"dtype": "f16", "rank": 2}}, "scalars": {"t": "f32", "n": "int32"})hook");
+  EXPECT_EQ(spec.mask, (Mask{.causal = false, .window_right = 0, .range = true}));
+  EXPECT_EQ(spec.bias, bf16);
+  EXPECT_EQ(spec.select, (Select{5, 64, SelectPer::kv_head, 128}));
+  EXPECT_EQ(spec.tensors, (std::vector<HookTensor>{{"b", f16, 2}}));
+  EXPECT_EQ(spec.scalars, (std::vector<HookScalar>{{"n", int32}, {"t", f32}}));
+  EXPECT_EQ(Spec::from_json(spec.to_json()), spec);
+  EXPECT_TRUE(mentions(detail::used_keys(with(R"("select": {"count": 7})"), "check"),
+                       R"("select": {"count":7,"unit":1,"per":"query","queries":1})"));
+}
+
+TEST(Spec, RefusesBadRangesListsAndInputs) {
+  expect_refusals({{R"("mask": {"window_right": 4})", "set mask.causal to false"},
+                   {R"("mask": {"causal": false, "window_right": -1})", "mask.window_right is -1"},
+                   {R"("bias": "int8")", "bias is int8; it must be f16, bf16 or f32"},
+                   {R"("bias": true)", "bias is true"},
+                   {R"("select": {})", "select.count is missing"},
+                   {R"("select": 8)", "select is 8"},
+                   {R"("select": {"count": 0})", "select.count is 0"},
+                   {R"("select": {"count": 1, "unit": 257})", "select.unit is 257; it must be from 1 to 256"},
+                   {R"("select": {"count": 1, "per": "token"})", "query, kv_head or head"},
+                   {R"("select": {"count": 1, "queries": 0})", "select.queries is 0"},
+                   {R"("score_mod": "b[0]", "tensors": {"b": {"dtype": "f32", "rank": 5}})", "tensors.b.rank is 5"},
+                   {R"("score_mod": "t", "scalars": {"t": "f16"})", "scalars.t is f16; it must be f32 or int32"},
+                   {R"("score_mod": "t", "scalars": {"t; int u": "f32"})", "a name must be a letter"},
+                   {R"("score_mod": "score /* t */", "scalars": {"t": "f32"})", "scalars.t is used by no hook"},
+                   {R"("score_mod": "t", "scalars": {"t": "f32"}, "tensors": {"t": "f32"})", "and so has tensors"},
+                   {R"("append": {"input_dtype": "fp8_e4m3"})", "append.input_dtype is fp8_e4m3"},
+                   {R"("kv_dtype": "fp8", "append": {"input_dtype": "fp8", "bias": true})", "needs real values"}});
 }
 
 TEST(Deployment, ChangesOnlyWhatItNames) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,22 @@ from ._errors import ArgumentError
 if TYPE_CHECKING:
     from torch import Tensor
 
-INDICES = _fields.attention_inputs("indices")
+INDICES = _fields.attention_inputs("indices", "lists")
 SCALES = {name: name.removesuffix("_scale") for name in _fields.attention_inputs("scale")}  # Each with what it scales.
 FLOATS = _fields.attention_inputs("scale", "floats")
+LISTS = _fields.attention_inputs("lists")
 ROWS = _fields.attention_inputs("rows", "cache")
 _CHANNEL_STEP = 8
 _MOST_KEYS = 2**28
+
+
+def scalar_as_tensor(name: str, value: Any) -> Any:
+    """An operator takes a hook's number as a tensor on the CPU, so that a new value needs no new graph."""
+    torch = _torch.loaded()
+    if not name.startswith("scalars.") or isinstance(value, torch.Tensor):
+        return value
+    is_whole = isinstance(value, numbers.Integral | torch.SymInt)
+    return torch.ones((), dtype=torch.int64 if is_whole else torch.float64, device="cpu") * value
 
 
 def as_tensor(name: str, value: Any, others: Mapping[str, Any]) -> Any:
@@ -35,7 +46,7 @@ def as_tensor(name: str, value: Any, others: Mapping[str, Any]) -> Any:
         return torch.tensor(
             value, dtype=torch.float32 if name in FLOATS else None if value else torch.int32, device=device
         )
-    return value
+    return scalar_as_tensor(name, value)
 
 
 def autocast(tensor: Tensor) -> Tensor:
@@ -57,9 +68,22 @@ def spec_keys(options: dict[str, Any]) -> dict[str, Any]:
     if isinstance(mask := keys.get("mask"), dict):
         sized = ("window", "chunk")
         keys["mask"] = {name: rule for name, rule in mask.items() if name not in sized or not is_off(rule, _MOST_KEYS)}
+        if isinstance(right := mask.get("window_right"), int | float) and (right == -1 or right > _MOST_KEYS):
+            del keys["mask"]["window_right"]
         if mask.get("causal") in (0, 1):
             keys["mask"]["causal"] = bool(mask["causal"])
     return keys
+
+
+def follow_tensors(keys: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    """`key_ranges` turns `mask.range` on, and `selected` gives `select` its count."""
+    mask = keys.get("mask") or "causal"
+    if "key_ranges" in tensors and isinstance(mask, str) and mask.lower() in ("causal", "none"):
+        mask = {"causal": mask.lower() == "causal"}
+    if "key_ranges" in tensors and isinstance(mask, dict):
+        keys["mask"] = {"range": True, **mask}
+    if "selected" in tensors and tensors["selected"].ndim and isinstance(select := keys.get("select") or {}, dict):
+        keys["select"] = {"count": tensors["selected"].shape[-1], **select}
 
 
 def whole_steps(channels: int) -> int:
@@ -115,10 +139,24 @@ def _as_indices(name: str, tensor: Tensor, others: Mapping[str, Tensor]) -> Tens
     if not tensor.is_floating_point() and tensor.dtype != torch.bool:
         tensor = tensor.int()
     has_rows = name == "page_table" and "v_page_table" not in others and tensor.ndim == 2 and tensor.stride(1) == 1
-    return tensor if has_rows or name == "q_positions" else tensor.contiguous()
+    return tensor if has_rows or name in LISTS else tensor.contiguous()
 
 
-def for_kernels(name: str, tensors: Mapping[str, Tensor]) -> Tensor:
+def _as_bias(tensor: Tensor) -> Tensor:
+    """Missing dimensions are broadcast, as in torch."""
+    torch = _torch.loaded()
+    if tensor.dtype == torch.bool:
+        raise ArgumentError("bias is boolean; expected the numbers to add, with -inf where a key is hidden")
+    return (tensor.float() if tensor.dtype == torch.float64 else tensor)[(None,) * (4 - tensor.ndim)]
+
+
+def hook_rank(name: str, keys: Mapping[str, Any], tensor: Tensor) -> int:
+    """That of a tensor that a hook indexes as `name(i, j)`, and otherwise 0."""
+    hooks = re.sub(r"//.*|/\*(?s:.*?)\*/", " ", f"{keys.get('score_mod')}\n{keys.get('mask_mod')}")
+    return tensor.ndim if re.search(rf"\b{re.escape(name.removeprefix('tensors.'))}\s*\(", hooks) else 0
+
+
+def for_kernels(name: str, tensors: Mapping[str, Tensor], keys: Mapping[str, Any]) -> Tensor:
     """One tensor in the dtype, layout and place that `Dispatch` takes."""
     tensor = tensors[name]
     if name in ROWS:
@@ -128,5 +166,8 @@ def for_kernels(name: str, tensors: Mapping[str, Tensor]) -> Tensor:
     if name in INDICES:
         return _as_indices(name, tensor, tensors)
     if name in FLOATS:
-        return (tensor.float() if tensor.is_floating_point() else tensor).contiguous()
-    return tensor.contiguous()
+        tensor = tensor.float() if tensor.is_floating_point() else tensor
+        return tensor if tensor.ndim == 2 and name != "sinks" else tensor.contiguous()
+    if name == "bias":
+        return _as_bias(tensor)
+    return tensor if name.startswith("scalars.") or hook_rank(name, keys, tensor) else tensor.contiguous()

@@ -34,6 +34,7 @@ class Batch(TypedDict, total=False):
     cache_rows: Tensor | None
     live_requests: Tensor | None
     q_positions: Tensor | None
+    key_ranges: Tensor | None
 
 
 class KeyScales(TypedDict, total=False):
@@ -53,7 +54,14 @@ class Placement(TypedDict, total=False):
     rope_table: Tensor | None
 
 
-class AttentionArgs(Scales, total=False):
+class MaskArgs(TypedDict, total=False):
+    mask_bits: Tensor | None
+    mask_indptr: Tensor | None
+    selected: Tensor | None
+    selected_lens: Tensor | None
+
+
+class AttentionArgs(Scales, MaskArgs, total=False):
     q: Tensor
     k: Tensor
     v: Tensor | None
@@ -62,8 +70,7 @@ class AttentionArgs(Scales, total=False):
     q_rope: Tensor | None
     sinks: Tensor | None
     alibi_slopes: Tensor | None
-    mask_bits: Tensor | None
-    mask_indptr: Tensor | None
+    bias: Tensor | None
 
 
 class AppendArgs(Scales, Placement, total=False):

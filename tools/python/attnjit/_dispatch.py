@@ -4,9 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._arguments import AppendArgs, AttentionArgs, Batch, Capacity, MlaAppendArgs, MlaGatherArgs, MlaTokens, Tensor
+from ._arguments import (
+    AppendArgs,
+    AttentionArgs,
+    Batch,
+    Capacity,
+    MaskArgs,
+    MlaAppendArgs,
+    MlaGatherArgs,
+    MlaTokens,
+    Tensor,
+)
 from ._errors import ArgumentError, UnsupportedError
-from ._flat import flatten_parts, prefixed
+from ._flat import flatten_parts, prefixed, with_hook_inputs
 from ._launcher import Launcher, find
 from ._spec import Spec
 from ._torch import is_tracing, loaded, refuse_gradients, stream_handle
@@ -19,13 +29,25 @@ class Schedule:
     """One step's work list. It keeps the batch and the workspace alive; leave both unchanged until the last `run`."""
 
     def __init__(
-        self, handle: str, batch: Batch, capacity: Capacity, workspace: Tensor, native: _core.Step | None
+        self,
+        handle: str,
+        batch: Batch,
+        capacity: Capacity,
+        workspace: Tensor,
+        native: _core.Step | None,
+        surveyed: bool = False,
     ) -> None:
         self.batch = batch
         self.capacity = capacity
         self.workspace = workspace
+        self.surveyed = surveyed
         self._handle = handle
         self._native = native  # None if torch.compile made it.
+
+    def _resumed(self, stream: int | None) -> _core.Step:
+        if self._native is None:
+            self._native = find(self._handle)._native.schedule(self.batch, self.capacity, self.workspace, stream, False)
+        return self._native
 
 
 class Dispatch(Launcher):
@@ -52,39 +74,60 @@ class Dispatch(Launcher):
             native = self._native.schedule(batch, capacity, workspace, stream_handle(stream, self._gpu), True)
         return Schedule(self._handle, batch.copy(), capacity, workspace, native)
 
+    def survey(
+        self,
+        step: Schedule,
+        *,
+        tensors: Mapping[str, Tensor] | None = None,
+        scalars: Mapping[str, float] | None = None,
+        stream: Any = None,
+        **args: Unpack[MaskArgs],
+    ) -> Schedule:
+        """For layers that share a mask: finds the tiles that it leaves, which each `run` would otherwise do itself."""
+        given = with_hook_inputs(args, tensors, scalars)
+        if is_tracing():
+            self._trace(
+                "survey", step.batch, {**given, "workspace": step.workspace}, stream, step.capacity, step._handle
+            )
+        else:
+            handle = stream_handle(stream, self._gpu)
+            self._native.survey(step._resumed(handle), given, handle)
+        return Schedule(step._handle, step.batch, step.capacity, step.workspace, step._native, surveyed=True)
+
     def run(
         self,
         step: Schedule,
         *,
         tensors: Mapping[str, Tensor] | None = None,
+        scalars: Mapping[str, float] | None = None,
         zero_padding: bool = True,
         stream: Any = None,
         **args: Unpack[AttentionArgs],
     ) -> None:
-        """Once per layer. `tensors` holds the arrays that the spec's hooks name."""
-        given: Mapping[str, Any] = {**args, **prefixed("tensors", tensors)} if tensors else args
+        """Once per layer. `tensors` and `scalars` hold the arrays and numbers that the spec's hooks name."""
+        given = with_hook_inputs(args, tensors, scalars)
         refuse_gradients(given.items())
         if is_tracing():
             given = {**given, "workspace": step.workspace}
-            self._trace("run", step.batch, given, stream, (*step.capacity, int(zero_padding)), step._handle)
+            numbers = (*step.capacity, int(zero_padding), int(step.surveyed))
+            self._trace("run", step.batch, given, stream, numbers, step._handle)
             return
         handle = stream_handle(stream, self._gpu)
-        if step._native is None:
-            step._native = find(step._handle)._native.schedule(step.batch, step.capacity, step.workspace, handle, False)
-        self._native.run(step._native, given, zero_padding, handle)
+        self._native.run(step._resumed(handle), given, zero_padding, step.surveyed, handle)
 
     def check(
         self,
         batch: Batch,
         *,
         tensors: Mapping[str, Tensor] | None = None,
+        scalars: Mapping[str, float] | None = None,
         stream: Any = None,
         **args: Unpack[AttentionArgs],
     ) -> None:
         """For debugging: waits, and raises if the batch would take `run` outside these tensors."""
         if is_tracing() and not loaded().compiler.is_compiling():
             raise UnsupportedError("check waits and raises, so it cannot be traced; call it outside")
-        self._launch("check", batch, {**args, **prefixed("tensors", tensors)}, stream_handle(stream, self._gpu))
+        self._launch("check", batch, with_hook_inputs(args, tensors, scalars), stream_handle(stream, self._gpu))
 
     def merge(
         self, parts: Sequence[tuple[Tensor, Tensor]], *, out: Tensor, lse: Tensor | None = None, stream: Any = None

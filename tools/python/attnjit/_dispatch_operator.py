@@ -13,6 +13,7 @@ import torch
 from torch._dynamo.comptime import comptime
 
 from . import _fields
+from ._adapt import scalar_as_tensor
 from ._arguments import Capacity
 from ._errors import UnsupportedError
 from ._flat import named
@@ -21,6 +22,7 @@ from ._torch import stream_handle
 
 _STRUCTS = {
     "schedule": "Batch",
+    "survey": "MaskArgs",
     "run": "AttentionArgs",
     "merge": "MergeArgs",
     "append": "AppendArgs",
@@ -30,7 +32,7 @@ _STRUCTS = {
 }
 _WRITTEN = {method: (*_fields.written(struct), "workspace") for method, struct in _STRUCTS.items()}
 _ABSENT = -(2**40)  # Stands for None in a list of numbers.
-# `numbers` holds the capacity, and for `run` then `zero_padding`.
+# `numbers` holds the capacity, and for `run` then `zero_padding` and whether the step was surveyed.
 _ARGUMENTS = (
     "str handle, str scheduler, str method, SymInt[] numbers, str batch_names, Tensor[] batch, str names, Tensor[] read"
 )
@@ -52,15 +54,18 @@ def _launch(
     launcher = find(handle)
     tables, args = named(batch_names, batch), named(names, [*read, *written])
     stream = stream_handle(None, launcher._gpu)
-    if method not in ("schedule", "run"):
+    if method not in ("schedule", "survey", "run"):
         launcher._launch(method, tables, args, stream)
         return
     capacity = Capacity._make(None if number == _ABSENT else number for number in numbers[:5])
     if method == "schedule":
         launcher._native.schedule(tables, capacity, args["workspace"], stream, True)
+        return
+    step = find(scheduler)._native.schedule(tables, capacity, args.pop("workspace"), stream, False)
+    if method == "survey":
+        launcher._native.survey(step, args, stream)
     else:
-        step = find(scheduler)._native.schedule(tables, capacity, args.pop("workspace"), stream, False)
-        launcher._native.run(step, args, bool(numbers[5]), stream)
+        launcher._native.run(step, args, bool(numbers[5]), any(numbers[6:]), stream)
 
 
 @torch.library.custom_op(
@@ -158,6 +163,6 @@ def trace_call(
         " ".join(tables),
         [batch[name] for name in tables],
         " ".join(read_names + written_names),
-        [args[name] for name in read_names],
+        [scalar_as_tensor(name, args[name]) for name in read_names],
         written,
     )

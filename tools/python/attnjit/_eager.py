@@ -11,6 +11,7 @@ from . import _adapt, _fields, _torch
 from ._arguments import Capacity
 from ._dispatch import Dispatch
 from ._errors import ArgumentError
+from ._flat import unprefixed
 from ._planner import Planner, emulated_archs
 from ._spec import Spec
 
@@ -34,7 +35,8 @@ def _load(place: int | str, operation: str, options: str, inferred: tuple[tuple[
     """Nothing is ever dropped, since a captured graph may use it."""
     given, known = json.loads(options), dict(inferred)
     if "tensors" in known:
-        known["tensors"] = dict(known["tensors"])
+        known["tensors"] = {name: {"dtype": dtype, "rank": rank} for name, dtype, rank in known["tensors"]}
+        known["scalars"] = dict(known["scalars"])
     spec = Spec({**known, **given})
     return (Planner(place) if isinstance(place, int) else Planner("emulator", arch=place)).load(spec, operation)
 
@@ -58,9 +60,15 @@ def allocate_outputs(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) 
 def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[tuple[str, Any], ...]:
     q, k = tensors["q"], tensors["k"]
     hooks = tuple(
-        (name.removeprefix("tensors."), "uint8" if tensor.dtype == _torch.loaded().bool else tensor.dtype)
-        for name, tensor in tensors.items()
-        if name.startswith("tensors.")
+        (
+            name,
+            "uint8" if tensor.dtype == _torch.loaded().bool else tensor.dtype,
+            _adapt.hook_rank(name, options, tensor),
+        )
+        for name, tensor in unprefixed("tensors", tensors).items()
+    )
+    scalars = tuple(
+        (name, "f32" if x.is_floating_point() else "int32") for name, x in unprefixed("scalars", tensors).items()
     )
     return (
         ("heads", q.shape[-2]),
@@ -72,7 +80,9 @@ def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tu
         ("page_size", k.shape[1] if "page_table" in tensors or "page_indptr" in tensors else 0),
         ("sinks", "sinks" in tensors),
         ("shared_kv", "v" not in tensors),
+        ("bias", tensors["bias"].dtype if "bias" in tensors else None),
         ("tensors", hooks),
+        ("scalars", scalars),
     )
 
 
@@ -99,8 +109,9 @@ def _complete_batch(batch: dict[str, Any], q: Tensor, k: Tensor) -> int:
 def attend(options: str, tensors: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
     torch, keys = _torch.loaded(), _adapt.spec_keys(json.loads(options))
     channels = _v_head_dim(keys, tensors)
+    _adapt.follow_tensors(keys, tensors)
     _adapt.pad_channels(keys, tensors)
-    tensors = {name: _adapt.for_kernels(name, tensors) for name in tensors}
+    tensors = {name: _adapt.for_kernels(name, tensors, keys) for name in tensors}
     q = tensors["q"]
     kernels = _load(_place("q", q), "attention", json.dumps(keys), _infer_spec(keys, tensors))
     out, lse = allocate_outputs(keys, tensors)
@@ -110,8 +121,16 @@ def attend(options: str, tensors: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
     workspace = q.new_empty(kernels.workspace_bytes(capacity), dtype=torch.uint8)
     stream = _torch.stream_handle(None, kernels._gpu)
     step = kernels._native.schedule(batch, capacity, workspace, stream, True)
-    kernels._native.run(step, {**tensors, "out": out, "lse": lse}, True, stream)
+    kernels._native.run(step, {**tensors, "out": out, "lse": lse}, True, False, stream)
     return _first_channels(out, channels), lse
+
+
+def append(batch: Any, k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor) -> None:
+    """Writes K and V as they are to a paged cache."""
+    _, page_size, heads, head_dim = k_cache.shape
+    layer = {"heads": heads, "head_dim": head_dim, "v_head_dim": v.shape[-1], "dtype": k.dtype, "page_size": page_size}
+    writer = _load(_place("k", k), "append", "{}", tuple(layer.items()))
+    writer.append(batch, k=_adapt.aligned_rows(k), v=_adapt.aligned_rows(v), k_cache=k_cache, v_cache=v_cache)
 
 
 def _first_channels(out: Tensor, channels: int) -> Tensor:

@@ -10,6 +10,16 @@ def prefixed(prefix: str, tensors: Mapping[str, Any] | None) -> dict[str, Any]:
     return {f"{prefix}.{name}": tensor for name, tensor in (tensors or {}).items()}
 
 
+def unprefixed(prefix: str, flat: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(f"{prefix}."): tensor for name, tensor in flat.items() if name.startswith(f"{prefix}.")}
+
+
+def with_hook_inputs(
+    args: Mapping[str, Any], tensors: Mapping[str, Any] | None, scalars: Mapping[str, Any] | None
+) -> Mapping[str, Any]:
+    return {**args, **prefixed("tensors", tensors), **prefixed("scalars", scalars)} if tensors or scalars else args
+
+
 def flatten_parts(parts: Sequence[tuple[Tensor, Tensor]]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for index, (out, lse) in enumerate(parts):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _adapt, _eager, _fields, _torch
 from ._errors import ArgumentError
-from ._flat import flatten_parts, prefixed
+from ._flat import flatten_parts, with_hook_inputs
 from ._spec import encode_options
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _TENSOR_NAMES = _fields.attention_inputs()
 def split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any]) -> tuple[str, dict[str, Tensor]]:
     """The spec's keys as JSON, and all tensors by name."""
     torch = _torch.loaded()
-    tensors = {"q": q, "k": k, "v": v, **prefixed("tensors", given.pop("tensors", None))}
+    tensors = dict(with_hook_inputs({"q": q, "k": k, "v": v}, given.pop("tensors", None), given.pop("scalars", None)))
     tensors.update({name: given.pop(name) for name in _TENSOR_NAMES if name in given})
     if torch is not None and isinstance(q, torch.Tensor):
         tensors = {name: _adapt.as_tensor(name, value, tensors) for name, value in tensors.items()}
@@ -56,7 +56,8 @@ def attention(
     """Attention on `[batch, tokens, heads, channels]` or `[tokens, heads, channels]`, causal unless told otherwise.
 
     `options` are spec keys (`mask`, `scale`, `softcap`, ...), `causal` and `window` as short forms of `mask`, the
-    tensors of a `Batch` and of `Dispatch.run` (`kv_lens`, `page_table`, `sinks`, ...), and `tensors` for the hooks.
+    tensors of a `Batch` and of `Dispatch.run` (`kv_lens`, `page_table`, `sinks`, ...), and `tensors` and `scalars` for
+    the hooks.
     """
     keys, tensors = split_arguments(q, k, v, options)
     _torch.refuse_gradients(tensors.items())

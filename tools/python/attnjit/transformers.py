@@ -10,14 +10,16 @@ from typing import Any, NoReturn
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from . import _adapt, _eager, _functional, _operators, _torch
+from . import _adapt, _continuous_batching, _eager, _functional, _operators, _torch
 from ._errors import SpecError, UnsupportedError
-from ._layer_mask import LayerMask, from_booleans, make_mask
+from ._layer_mask import LayerMask
+from ._make_mask import make_mask
+from ._mask_rule import Rule, Shape, as_bits
 
 __all__ = ["LayerMask", "attention_forward", "make_mask"]
 
 # Arguments of some models' attention that would change the result.
-_REFUSED = ("position_bias", "head_mask", "indices", "block_indices", "cache", "output_attentions")
+_REFUSED = ("head_mask", "indices", "block_indices", "output_attentions")
 _HONOURED = ("is_causal", "sliding_window")
 
 
@@ -33,24 +35,59 @@ def _refused_arguments(module_name: str) -> tuple[str, ...]:
     return (*_REFUSED, *(name for name in _eager_parameters(module_name) if name not in _HONOURED))
 
 
-def _layer_mask(module: torch.nn.Module, mask: Any, query: torch.Tensor, keys: int, given: dict[str, Any]) -> LayerMask:
+def _fitted(name: str, tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """A tensor that eager attention would add to scores of that shape, in four dimensions."""
+    fitted = tensor[(None,) * (4 - tensor.ndim)][..., : shape[3]]
+    if fitted.ndim > 4 or any(size not in (1, wanted) for size, wanted in zip(fitted.shape, shape, strict=True)):
+        raise UnsupportedError(f"{name} was made for {list(tensor.shape)}, and a layer needs {list(shape)}")
+    return fitted
+
+
+def _rule_for_no_mask(module: torch.nn.Module, given: dict[str, Any]) -> Rule:
+    """Eager attention hides nothing without a mask, so neither does a layer that does not say that it is causal."""
+    causal = getattr(module, "is_causal", False) if given.get("is_causal") is None else given["is_causal"]
+    if given.get("sliding_window") and not causal:
+        raise UnsupportedError("sliding_window was given for a bidirectional layer with no attention_mask")
+    return Rule({"causal": bool(causal), "window": given.get("sliding_window")})
+
+
+def _serves(mask: LayerMask, shape: Shape) -> bool:
+    """Whether its rule holds for a layer, which may have other queries than it was made for."""
+    if mask.tensor is not None or mask.shape == shape:
+        return mask.tensor is None
+    fits_keys = not mask.rule.tensors or (mask.shape[0] in (1, shape[0]) and mask.shape[3] == shape[3])
+    return mask.rule.has_equal_rows() and fits_keys
+
+
+def _mask_arguments(mask: Any, query: torch.Tensor, keys: int) -> dict[str, Any]:
+    batch, heads, queries, _ = query.shape
+    shape = (batch, 1, queries, keys)
     if isinstance(mask, LayerMask):
-        return mask
-    shape = (query.shape[0], 1, query.shape[2], keys)
-    if mask is None:
-        # Eager attention hides nothing without a mask, so neither does a layer that does not say that it is causal.
-        causal = getattr(module, "is_causal", False) if given.get("is_causal") is None else given["is_causal"]
-        if given.get("sliding_window") and not causal:
-            raise UnsupportedError("sliding_window was given for a bidirectional layer with no attention_mask")
-        return LayerMask(shape, query.dtype, {"causal": bool(causal), "window": given.get("sliding_window")})
-    if not isinstance(mask, torch.Tensor):
-        raise UnsupportedError(f"attention_mask is a {type(mask).__name__}; attnjit takes a tensor")
-    if mask.dtype != torch.bool or mask.ndim != 4 or mask.shape[1] != 1:
+        mask = mask.rule if _serves(mask, shape) else mask.as_tensor()
+    if isinstance(mask, Rule):
+        return mask.arguments(shape, query.device)
+    if not isinstance(mask, torch.Tensor) or not (mask.is_floating_point() or mask.dtype == torch.bool):
+        kind = mask.dtype if isinstance(mask, torch.Tensor) else type(mask).__name__
+        raise UnsupportedError(f"a layer's attention_mask is {kind}; attnjit takes a boolean or an additive tensor")
+    mask = _fitted("the attention mask", mask.to(query.device), (batch, heads, queries, keys))
+    if mask.dtype == torch.bool and mask.shape[1] == 1:
+        return as_bits(mask.expand(shape)).arguments(shape, query.device)
+    return {"mask": {"causal": False}, "bias": mask if mask.is_floating_point() else mask.to(query.dtype).log()}
+
+
+def _keep_sequences_apart(given: dict[str, Any], offsets: torch.Tensor, q: torch.Tensor, k: torch.Tensor) -> None:
+    """For the `cu_seq_lens_q` of sequences that are packed into one row."""
+    if q.shape[0] != 1 or q.shape[1] != k.shape[1]:
         raise UnsupportedError(
-            f"attention_mask is {mask.dtype} {list(mask.shape)}, and attnjit has no additive or per-head masks; it "
-            "takes a [batch, keys] padding mask, or a boolean [batch, 1, queries, keys] mask"
+            "cu_seq_lens_q was given, which attnjit takes for one row of sequences with no past keys"
         )
-    return from_booleans(mask[..., :keys], shape, query.dtype)
+    offsets = offsets.to(q.device)
+    tokens = torch.arange(q.shape[1], dtype=offsets.dtype, device=q.device)
+    owners = torch.searchsorted(offsets[1:-1].contiguous(), tokens, right=True)
+    first, end = offsets[owners][None], offsets[owners + 1][None]
+    if "key_ranges" in given:
+        first, end = first.maximum(given["key_ranges"][..., 0]), end.minimum(given["key_ranges"][..., 1])
+    given["key_ranges"] = torch.stack([first, end], -1)
 
 
 def attention_forward(
@@ -63,6 +100,7 @@ def attention_forward(
     scaling: float | None = None,
     softcap: float | None = None,
     s_aux: torch.Tensor | None = None,
+    position_bias: torch.Tensor | None = None,
     **kwargs: Any,
 ) -> tuple[torch.Tensor, None]:
     """Takes `[batch, heads, tokens, channels]`, and returns `[batch, tokens, heads, channels]`."""
@@ -71,24 +109,43 @@ def attention_forward(
     for name in _refused_arguments(type(module).__module__):
         if kwargs.get(name) is not None and kwargs[name] is not False:
             raise UnsupportedError(f'{name} was given, which attnjit cannot honour; use attn_implementation="eager"')
+    if kwargs.get("cache") is not None and "write_index" not in kwargs:
+        raise UnsupportedError("cache was given, which attnjit takes only from continuous batching")
     if query.ndim != 4 or key.ndim != 4 or key.shape[0] != query.shape[0]:
         raise UnsupportedError(f"query is {list(query.shape)} and key {list(key.shape)}; expected one 4D batch")
     q, k, v = (_adapt.autocast(x).transpose(1, 2) for x in (query, key, value))
     if q.dtype not in (torch.float16, torch.bfloat16):
         raise UnsupportedError(f"the model computes in {q.dtype}; load it as torch.bfloat16 or torch.float16")
-    given = _layer_mask(module, attention_mask, query, key.shape[2], kwargs).arguments(query, key)
-    if kwargs.get("cu_seq_lens_q") is not None and "mask_bits" not in given and len(kwargs["cu_seq_lens_q"]) > 2:
-        raise UnsupportedError("cu_seq_lens_q was given; pack sequences with position_ids and use_cache=False")
-
-    options, tensors = _functional.split_arguments(
-        q, k, v, {**given, "scale": scaling, "softcap": softcap, "sinks": s_aux}
-    )
-    # The operator lets a forward pass outside no_grad() succeed, and refuses only a backward pass.
-    traced = torch.is_grad_enabled() or _torch.needs_operator(tensors.values())
     try:
-        return (_operators.attend if traced else _eager.attend)(options, tensors)[0], None
+        if "write_index" in kwargs:
+            given = _continuous_batching.arguments(module, q[0], k[0], v[0], kwargs)
+        else:
+            mask = _rule_for_no_mask(module, kwargs) if attention_mask is None else attention_mask
+            given = {"q": q, "k": k, "v": v, **_mask_arguments(mask, query, key.shape[2])}
+            if kwargs.get("cu_seq_lens_q") is not None and len(kwargs["cu_seq_lens_q"]) > 2:
+                _keep_sequences_apart(given, kwargs["cu_seq_lens_q"], q, k)
+        if position_bias is not None:
+            bias = _fitted("position_bias", position_bias, (*query.shape[:3], key.shape[2]))
+            given["bias"] = given["bias"] + bias if "bias" in given else bias
+        out = _attend(**given, scale=scaling, softcap=softcap, sinks=s_aux)
     except SpecError as error:
         raise UnsupportedError(f"attnjit has no kernel for this layer: {error}") from error
+    return out.view(*q.shape[:3], out.shape[-1]), None
+
+
+def _attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **given: Any) -> torch.Tensor:
+    options, tensors = _functional.split_arguments(q, k, v, given)
+    # The operator lets a forward pass outside no_grad() succeed, and refuses only a backward pass.
+    traced = torch.is_grad_enabled() or _torch.needs_operator(tensors.values())
+    return (_operators.attend if traced else _eager.attend)(options, tensors)[0]
+
+
+def _paged_attention_forward(*args: Any, **kwargs: Any) -> tuple[torch.Tensor, None]:
+    if "write_index" not in kwargs:  # transformers has made no mask for this name.
+        raise UnsupportedError(
+            '"paged|attnjit" serves continuous batching; use attn_implementation="attnjit" outside it'
+        )
+    return attention_forward(*args, **kwargs)
 
 
 def _refuse_own_classes(*args: Any, **kwargs: Any) -> NoReturn:
@@ -114,4 +171,6 @@ def _choose_and_enter_tables(model: Any, *args: Any, **kwargs: Any) -> Any:
 
 PreTrainedModel.get_correct_attn_implementation = _choose_and_enter_tables
 AttentionInterface.register("attnjit", attention_forward)
+AttentionInterface.register(_continuous_batching.PAGED_NAME, _paged_attention_forward)
 AttentionMaskInterface.register("attnjit", make_mask)
+_continuous_batching.enrol()

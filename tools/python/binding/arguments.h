@@ -35,6 +35,7 @@ void read_tensors(Views& views, const nb::dict& given, Args& args) {
 // These have members that hold tensors themselves, with flat names such as "tensors.bias", "parts.0.lse" and
 // "cached.v".
 void read_tensors(Views& views, const nb::dict& given, AttentionArgs& args);
+void read_tensors(Views& views, const nb::dict& given, MaskArgs& args);
 void read_tensors(Views& views, const nb::dict& given, MergeArgs& args);
 void read_tensors(Views& views, const nb::dict& given, MlaExpandArgs& args);
 

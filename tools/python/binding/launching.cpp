@@ -44,6 +44,7 @@ class StagedWorkspace {
 struct Step {
   Views views;
   StagedWorkspace workspace;
+  Dispatch scheduler;
   Schedule schedule;
 };
 
@@ -56,14 +57,24 @@ Step schedule(const Kernels& kernels, const nb::dict& given, const CapacityTuple
   const Capacity capacity = to_capacity(fields);
   if (launch) workspace.use([&] { kernels.dispatch.schedule(batch, capacity, workspace.get(), views.stream()); });
   Schedule step = kernels.dispatch.resume(batch, capacity, workspace.get());
-  return {std::move(views), std::move(workspace), std::move(step)};
+  return {std::move(views), std::move(workspace), kernels.dispatch, std::move(step)};
 }
 
-void run(const Kernels& kernels, const Step& step, const nb::dict& given, bool zero_padding, StreamHandle stream) {
+void survey(const Kernels& kernels, const Step& step, const nb::dict& given, StreamHandle stream) {
+  Views views(kernels.site, stream);
+  MaskArgs mask;
+  read_tensors(views, given, mask);
+  step.workspace.use([&] { std::ignore = kernels.dispatch.survey(step.schedule, mask, views.stream()); });
+}
+
+void run(const Kernels& kernels, const Step& step, const nb::dict& given, bool zero_padding, bool surveyed,
+         StreamHandle stream) {
   Views views(kernels.site, stream);
   AttentionArgs args{.zero_padding = zero_padding};
   read_tensors(views, given, args);
-  step.workspace.use([&] { kernels.dispatch.run(step.schedule, args, views.stream()); });
+  const Schedule& own = step.schedule;
+  const Schedule resumed = step.scheduler.resume(own.batch(), own.capacity(), own.workspace(), surveyed);
+  step.workspace.use([&] { kernels.dispatch.run(resumed, args, views.stream()); });
 }
 
 void merge(const Kernels& kernels, const nb::dict& given, StreamHandle stream) {
@@ -98,6 +109,7 @@ void bind_launching(nb::module_& m) {
            })
       .def_prop_ro("identity", [](const Kernels& kernels) { return kernels.dispatch.data().identity; })
       .def("schedule", &schedule)
+      .def("survey", &survey)
       .def("run", &run)
       .def("merge", &merge)
       .def("check", with_batch(&Dispatch::check))

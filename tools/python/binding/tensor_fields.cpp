@@ -22,6 +22,10 @@ const char* name_of(Content content) {
       return "floats";
     case Content::bits:
       return "bits";
+    case Content::bias:
+      return "bias";
+    case Content::lists:
+      return "lists";
   }
   return "";
 }
@@ -40,6 +44,7 @@ nb::dict tables() {
   nb::dict by_struct;
   by_struct["Batch"] = rows_of<Batch>();
   by_struct["AttentionArgs"] = rows_of<AttentionArgs>();
+  by_struct["MaskArgs"] = rows_of<MaskArgs>();
   by_struct["MergeArgs"] = rows_of<MergeArgs>();
   by_struct["AppendArgs"] = rows_of<AppendArgs>();
   by_struct["MlaAppendArgs"] = rows_of<MlaAppendArgs>();

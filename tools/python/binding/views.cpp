@@ -1,6 +1,6 @@
 #include "views.h"
 
-#include <algorithm>
+#include <span>
 
 #include "emulator/emulator.h"
 #include "support/fail.h"
@@ -32,12 +32,16 @@ void check_is_real(std::string_view name, nb::handle object, const Tensor& view)
   }
 }
 
-/// From the first byte to the last of a view with no negative strides.
-std::size_t extent_bytes(const Tensor& tensor) {
-  std::int64_t last = 0;
-  for (int dim = 0; dim < tensor.rank; ++dim)
-    last += (tensor.shape[dim] - 1) * std::max<std::int64_t>(tensor.strides[dim], 0);
-  return tensor.elements() == 0 ? 0 : (last + 1) * (bits(tensor.dtype) / 8);
+/// From a view's lowest byte to its highest.
+std::span<const std::byte> extent_of(const Tensor& tensor) {
+  const auto* start = static_cast<const std::byte*>(tensor.data);
+  if (tensor.elements() == 0) return {start, start};
+  std::int64_t lowest = 0, highest = 0;
+  for (int dim = 0; dim < tensor.rank; ++dim) {
+    (tensor.strides[dim] < 0 ? lowest : highest) += (tensor.shape[dim] - 1) * tensor.strides[dim];
+  }
+  const int size = bits(tensor.dtype) / 8;
+  return {start + lowest * size, start + (highest + 1) * size};
 }
 
 }  // namespace
@@ -73,7 +77,7 @@ Tensor Views::of(std::string_view name, nb::handle object, Access access) {
   const Tensor view = to_tensor(name, source.tensor);
   check_is_real(name, object, view);
   owners_.push_back(std::move(source.owner));
-  if (!site_.gpu()) loans_.push_back(emulator::lend(*site_.device, view.data, extent_bytes(view)));
+  if (!site_.gpu()) loans_.push_back(emulator::lend(*site_.device, extent_of(view).data(), extent_of(view).size()));
   return view;
 }
 
@@ -82,7 +86,7 @@ Workspace Views::workspace(nb::handle object) {
   if (view.rank != 1 || (view.shape[0] > 1 && view.strides[0] != 1)) {
     refuse("workspace has rank {} and stride {}; expected a dense one-dimensional tensor", view.rank, view.strides[0]);
   }
-  return {.data = view.data, .bytes = extent_bytes(view)};
+  return {.data = view.data, .bytes = extent_of(view).size()};
 }
 
 }  // namespace attnjit::python

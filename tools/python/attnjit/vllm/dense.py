@@ -20,6 +20,7 @@ from .builder import ENCODERS, Metadata
 from .forms import CACHE_DTYPES, Form, Mask
 from .group import Work
 from .kernels import LayerKernels
+from .spans import to_end_of_span
 
 
 class Dense(AttentionImpl[Metadata]):
@@ -134,13 +135,12 @@ class Dense(AttentionImpl[Metadata]):
         if attn_metadata is None:  # vLLM is measuring memory.
             return output.zero_()
         work = attn_metadata.work
-        step, form, tensors = work.step, work.form, work.tensors
+        step, form, key_ends = work.step, work.form, work.key_ends
         k, v, args = self._caches(layer, kv_cache) if self._paged else (key, value, {})
         args.update(self._per_head, k=k, v=v)
 
         if (span_ends := attn_metadata.mm_prefix_range_tensor) is not None:
-            form = form._replace(mask=Mask.SPANS)
-            tensors = {"span_ends": span_ends, "q_indptr": step.batch["q_indptr"], "kv_lens": step.batch["kv_lens"]}
+            form, key_ends = form._replace(mask=Mask.SPANS), to_end_of_span(span_ends, step.batch["kv_lens"])
         elif step.max_q_len >= fp8_queries.LEAST_TOKENS and form == self._fp8_prefill:
             form = form._replace(fp8_queries=True)
             args["q_scale"] = layer._q_scale.view(-1)
@@ -149,7 +149,7 @@ class Dense(AttentionImpl[Metadata]):
         attention = self._kernels.get(form, query.device)
         if form.shard.gpus > 1:
             return output.copy_(self._attend_in_shards(attention, work, query, args))
-        step.attend(attention, self, q=query, out=output, tensors=tensors, **args)
+        step.attend(attention, self, key_ends, q=query, out=output, **args)
         return output
 
     def _attend_in_shards(self, attention: Dispatch, work: Work, query: torch.Tensor, args: dict[str, Any]) -> Any:
@@ -161,5 +161,5 @@ class Dense(AttentionImpl[Metadata]):
         if "sinks" in args:  # A sink counts once, on the GPU that owns its head.
             others = (rank * self.num_heads, (count - 1 - rank) * self.num_heads)
             args["sinks"] = torch.nn.functional.pad(args["sinks"], others, value=-torch.inf)
-        work.step.attend(attention, self, q=q, out=out, lse=lse, tensors=work.tensors, **args)
+        work.step.attend(attention, self, work.key_ends, q=q, out=out, lse=lse, **args)
         return self._join_shards(out, lse, gpus)

@@ -34,6 +34,11 @@ class Shard(NamedTuple):
     gpus: int = 1
     run: int = 1
 
+    def share_of(self, tokens: torch.Tensor) -> torch.Tensor:
+        """How many of a request's first tokens this GPU caches."""
+        turn = self.run * self.gpus
+        return tokens // turn * self.run + (tokens % turn - self.rank * self.run).clamp(0, self.run)
+
 
 class Form(NamedTuple):
     operation: str
@@ -49,28 +54,13 @@ def spec_of(layer: Mapping[str, Any], window: int | None, form: Form) -> Spec:
         **layer,
         "heads": layer["heads"] * form.shard.gpus,
         "page_size": form.page_size,
-        "mask": {"causal": form.mask is Mask.CAUSAL, "window": window},
-        **_hook(window, form),
+        "mask": {
+            "causal": form.mask is Mask.CAUSAL,
+            "window": window,
+            "window_right": window - 1 if window and form.mask is Mask.TWO_WAY else None,
+            "range": form.mask in (Mask.SPANS, Mask.SHARDED),
+        },
     }
     if form.fp8_queries:
         keys.update(dtype="fp8_e4m3", out_dtype=layer["dtype"])
     return Spec(keys)
-
-
-def _hook(window: int | None, form: Form) -> dict[str, Any]:
-    """How far ahead a query sees, where that is neither its own key nor the last."""
-    if form.mask is Mask.TWO_WAY and window:
-        return {"mask_mod": f"kv_pos < q_pos + {window}"}
-    if form.mask is Mask.SPANS:
-        return {
-            "mask_mod": "kv_pos <= q_pos || kv_pos <= span_ends[q_indptr[request + 1] - kv_lens[request] + q_pos]",
-            "tensors": dict.fromkeys(("span_ends", "q_indptr", "kv_lens"), "int32"),
-        }
-    if form.mask is Mask.SHARDED:
-        rank, gpus, run = form.shard
-        key = f"(kv_pos / {run} * {gpus} + {rank}) * {run} + kv_pos % {run}"
-        return {
-            "mask_mod": f"{key} <= q_pos + whole_lens[request] - kv_lens[request]",
-            "tensors": dict.fromkeys(("whole_lens", "kv_lens"), "int32"),
-        }
-    return {}

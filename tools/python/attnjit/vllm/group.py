@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import torch
 from vllm import envs
 from vllm.config import VllmConfig
 from vllm.distributed import get_dcp_group
@@ -14,14 +13,14 @@ from vllm.v1.kv_cache_interface import AttentionSpec
 from attnjit import Batch, UnsupportedError
 
 from .forms import Form, Mask, Shard
-from .step import Step, TokenwiseStep
+from .step import KeyEnds, Step, TokenwiseStep
 
 
 @dataclass
 class Work:
     step: Step
     form: Form
-    tensors: dict[str, torch.Tensor]  # Those of the form's hook.
+    key_ends: KeyEnds | None = None  # For a form with ranges.
 
 
 class Group:
@@ -51,16 +50,16 @@ class Group:
         mask = Mask.CAUSAL if common.causal and self.page_size else Mask.TWO_WAY
         q_indptr = common.query_start_loc[: requests + 1]
         if not self.page_size:
-            return Work(Step(Batch(q_indptr=q_indptr, kv_indptr=q_indptr), requests, max_q_len), self.form(mask), {})
+            return Work(Step(Batch(q_indptr=q_indptr, kv_indptr=q_indptr), requests, max_q_len), self.form(mask))
 
         kv_lens, table = common.seq_lens[:requests], common.block_table_tensor[:requests]
-        kind, tensors = Step, {}
+        kind, key_ends = Step, None
         several_tokens = mask is Mask.CAUSAL and max_q_len > 1
         if self.shard.gpus > 1:
             whole_lens, kv_lens = kv_lens, common.dcp_local_seq_lens[:requests]
             if several_tokens:
-                mask, tensors = Mask.SHARDED, {"whole_lens": whole_lens, "kv_lens": kv_lens}
+                mask, key_ends = Mask.SHARDED, lambda owners, later: self.shard.share_of(whole_lens[owners] - later)
         elif self._invariant and several_tokens:
             kind, table = TokenwiseStep, table[:, : common.max_seq_len // self.page_size + 1]
         batch = Batch(q_indptr=q_indptr, kv_lens=kv_lens, page_table=table)
-        return Work(kind(batch, requests, max_q_len), self.form(mask), tensors)
+        return Work(kind(batch, requests, max_q_len), self.form(mask), key_ends)

@@ -93,7 +93,7 @@ class Mla(MLACommonImpl[MlaMetadata]):
         lse = query.new_empty(rows, dtype=torch.float32) if self.need_to_return_lse_for_decode else None
         attention = self.kernels.get(work.form, query.device)
         work.step.attend(
-            attention, self, q=query, q_rope=q_rope, k=cache, k_scale=scale, out=out, lse=lse, tensors=work.tensors
+            attention, self, q=query, q_rope=q_rope, k=cache, k_scale=scale, out=out, lse=lse, key_ends=work.key_ends
         )
         return out, lse
 

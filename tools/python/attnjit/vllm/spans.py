@@ -8,6 +8,13 @@ from vllm.utils.torch_utils import async_tensor_h2d
 from vllm.v1.attention.backend import CommonAttentionMetadata
 from vllm.v1.attention.backends.utils import fill_mm_prefix_query_ranges
 
+from .step import KeyEnds
+
+
+def to_end_of_span(span_ends: torch.Tensor, kv_lens: torch.Tensor) -> KeyEnds:
+    """A token sees as far as its own key, or as the last of its image."""
+    return lambda owners, later: torch.maximum(kv_lens[owners] - later, span_ends[: len(owners)] + 1)
+
 
 class SpanEnds:
     """`tensor` has one position for each token of the step, and -1 outside images. Captured graphs read it."""

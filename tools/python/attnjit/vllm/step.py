@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from attnjit import Batch, Capacity, Dispatch, Schedule
+
+# Where each token's keys end, given its request and how many of that request's tokens come after it.
+KeyEnds = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def schedule(attention: Dispatch, batch: Batch, q: torch.Tensor, requests: int, max_q_len: int) -> Schedule:
@@ -24,11 +28,22 @@ class Step:
         self.max_q_len = max_q_len
         self._schedules: dict[Dispatch, tuple[object, Schedule]] = {}
 
-    def attend(self, attention: Dispatch, layer: object = None, **args: Any) -> None:
+    def places(self, tokens: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The arguments of a `KeyEnds`. For padding, the second is negative."""
+        ends: Any = self.batch["q_indptr"][1:]  # type: ignore[index]
+        rows = torch.arange(tokens, dtype=torch.int32, device=ends.device)
+        owners = torch.searchsorted(ends, rows, right=True).clamp_(max=self.requests - 1)
+        return owners, ends[owners] - 1 - rows
+
+    def attend(self, attention: Dispatch, layer: object = None, key_ends: KeyEnds | None = None, **args: Any) -> None:
         first_layer, scheduled = self._schedules.get(attention, (None, None))
         # The same layer again is a new pass over the model, such as a capture after its warm-up.
         if scheduled is None or (layer is not None and layer is first_layer):
-            scheduled = schedule(attention, self.batch, args["q"], self.requests, self.max_q_len)
+            batch = self.batch.copy()
+            if key_ends:
+                ends = key_ends(*self.places(args["q"].shape[0]))
+                batch["key_ranges"] = torch.nn.functional.pad(ends[:, None], (1, 0))
+            scheduled = schedule(attention, batch, args["q"], self.requests, self.max_q_len)
             self._schedules[attention] = layer, scheduled
         attention.run(scheduled, **args)
 
@@ -45,12 +60,11 @@ class TokenwiseStep(Step):
 
     TOKENS_AT_ONCE = 512  # Bounds the workspace and the copied page tables.
 
-    def attend(self, attention: Dispatch, layer: object = None, **args: Any) -> None:
+    def attend(self, attention: Dispatch, layer: object = None, key_ends: KeyEnds | None = None, **args: Any) -> None:
         batch: Any = self.batch
-        ends, tokens = batch["q_indptr"][1:], args["q"].shape[0]
-        rows = torch.arange(tokens + 1, dtype=torch.int32, device=ends.device)
-        owners = torch.searchsorted(ends, rows, right=True).clamp_(max=self.requests - 1)
-        later_tokens = ends[owners] - 1 - rows  # Negative for padding.
+        tokens = args["q"].shape[0]
+        owners, later_tokens = self.places(tokens)
+        rows = torch.arange(tokens + 1, dtype=torch.int32, device=owners.device)
         kv_lens = (batch["kv_lens"][owners] - later_tokens) * (later_tokens >= 0)
         for start in range(0, tokens, self.TOKENS_AT_ONCE):
             count = min(self.TOKENS_AT_ONCE, tokens - start)
