@@ -125,6 +125,23 @@ def test_a_model_that_reads_or_makes_its_mask(device, family):
     assert_same_as_eager(transformers.AutoModel.from_config, config, device, run)
 
 
+def test_bridgetower_hides_no_patch_although_its_layers_say_that_they_are_causal(device):
+    def run(model):
+        tokens, pixels = torch.arange(2, 9, device=device)[None], torch.randn(1, 3, 16, 16, device=device).half()
+        return model(tokens, pixel_values=pixels).image_features
+
+    vision = {"hidden_size": 64, "num_hidden_layers": 1, "image_size": 16, "patch_size": 4}
+    config = transformers.BridgeTowerConfig(
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        initializer_factor=8,
+        text_config=TEXT,
+        vision_config=vision,
+    )
+    assert_same_as_eager(transformers.AutoModel.from_config, config, device, run)
+
+
 def test_a_model_that_adds_keys_only_to_a_tensor(device):
     sizes = dict.fromkeys(("head_dim", "q_lora_rank", "o_lora_rank", "moe_intermediate_size"), 16)
     sizes |= {"n_routed_experts": 2, "num_experts_per_tok": 2, "o_groups": 1, "num_key_value_heads": 1}

@@ -47,6 +47,20 @@ def test_sharding_example_on_two_processes(folder: Path, example: str) -> None:
             rank.kill()
 
 
+@pytest.mark.parametrize("name", ["documents", "documents-mod", "blocks", "window", "padded", "bias"])
+def test_the_race_states_each_mask_alike_for_all(device, monkeypatch, name):
+    monkeypatch.syspath_prepend(ROOT / "tools/bench")
+    race = importlib.import_module("race")
+    (listed,) = race.list_workloads("attnjit", f"^mask-{name}$")
+    assert len(listed.parts) == {"documents": 12, "documents-mod": 12, "padded": 8}.get(name, 0)
+    select = listed.spec["select"] and listed.spec["select"] | {"count": 6}
+    spec = listed.spec | {"heads": 1, "kv_heads": 1, "head_dim": 16, "v_head_dim": 16, "select": select}
+    requests = [[768, 768]] * (2 if name == "padded" else 1)
+    inputs = race.Inputs(race.Workload(listed.name, "attention", spec, requests, [300, 468]), device)
+    out = race.race_peers.ours(inputs)()
+    assert inputs.error(out) < race.TOLERANCE < inputs.error(1.05 * out)
+
+
 def test_the_race_checks_results_and_draws(device: str, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     pytest.importorskip("matplotlib")
     monkeypatch.syspath_prepend(ROOT / "tools/bench")

@@ -6,7 +6,7 @@
 
 namespace attnjit::bench {
 
-/// Packed documents, block-sparse masks, local windows, padding and a bias. tools/bench/race_masks.py has the same.
+/// Packed documents, block-sparse masks, local windows, padding and a bias. race_masks.py knows them by their names.
 std::vector<Workload> mask_workloads();
 
 }  // namespace attnjit::bench

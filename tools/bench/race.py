@@ -51,8 +51,16 @@ class Row:
 
 
 def list_workloads(command: str, pattern: str) -> list[Workload]:
-    listing = subprocess.run([command, "bench", "--list", "--json", "--", pattern], stdout=subprocess.PIPE, check=True)
-    return [workload for entry in json.loads(listing.stdout) if (workload := Workload(**entry)).comparable]
+    def listed(wanted: str) -> list[Workload]:
+        done = subprocess.run([command, "bench", "--list", "--json", "--", wanted], stdout=subprocess.PIPE, check=True)
+        return [Workload(**entry) for entry in json.loads(done.stdout)]
+
+    workloads = [workload for workload in listed(pattern) if workload.comparable]
+    for twin in listed("^mask-.*-ragged$"):
+        for workload in workloads:
+            if workload != twin and workload.name.startswith(twin.name.removesuffix("-ragged")):
+                workload.parts.extend(length for length, _ in twin.requests)
+    return workloads
 
 
 def sweep_workloads(pattern: str) -> list[Workload]:

@@ -1,10 +1,11 @@
 """A workload's tensors for race.py, and the float64 check of a result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
 import torch
+from race_masks import pattern_of
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,14 @@ class Workload:
     operation: str
     spec: dict[str, Any]
     requests: list[list[int]]
+    parts: list[int] = field(default_factory=list)  # The lengths of its twin whose name ends in "-ragged".
 
     @property
     def comparable(self) -> bool:
         """Whether it keeps to what other libraries offer too."""
         spec = self.spec
+        if self.name.startswith("mask-"):
+            return not self.name.endswith("-survey")
         special = spec["shared_kv"] or spec["mask"]["custom"] or spec["mask_mod"] or spec["batch_invariant"]
         plain = spec["kv_dtype"] == "bf16" and spec["position_encoding"]["type"] != "rope"
         return self.operation == "attention" and plain and not special
@@ -42,6 +46,10 @@ class Inputs:
         self.slopes = None
         if spec["position_encoding"]["type"] == "alibi":
             self.slopes = torch.exp2(-8 * torch.arange(1, self.heads + 1, device=device) / self.heads)
+        self.pattern = pattern_of(workload.name, spec, self.kv_lens[0], workload.parts, device)
+        self.bias = None
+        if spec["bias"]:
+            self.bias = self.q.new_empty(len(self.q_lens), self.heads, max(self.q_lens), max(self.kv_lens)).normal_()
         self.page_size = spec["page_size"]
         if self.page_size:
             self._scatter_over_pages()
@@ -70,15 +78,20 @@ class Inputs:
         return tuple(x.unflatten(0, (len(self.q_lens), -1)) for x in (self.q, self.k, self.v))
 
     def _visible(self, position: int, kv_len: int) -> range:
+        """But for the pattern."""
         return range(max(position + 1 - self.window, 0) if self.window else 0, position + 1 if self.causal else kv_len)
 
     def flops(self) -> int:
         lengths = zip(self.q_lens, self.kv_lens, strict=True)
         pairs = sum(len(self._visible(p, kv_len)) for q_len, kv_len in lengths for p in range(kv_len - q_len, kv_len))
+        if self.pattern:
+            keys = torch.arange(self.kv_lens[0], device=self.q.device)
+            before = keys <= keys[:, None] if self.causal else True
+            pairs = sum((self.pattern.visible(n, keys[:, None], keys) & before).sum() for n in range(len(self.q_lens)))
         return int(4 * pairs * self.heads * self.dim)
 
     def bytes(self) -> int:
-        return int(2 * (self.q.nbytes + self.k.nbytes))
+        return int(2 * (self.q.nbytes + self.k.nbytes) + (0 if self.bias is None else self.bias.nbytes))
 
     def _attend(self, request: int, query: int) -> torch.Tensor:
         position = self.kv_lens[request] - self.q_lens[request] + query
@@ -89,10 +102,15 @@ class Inputs:
         logits = (q @ k.mT).flatten(0, 1) * self.spec["scale"]
         if self.softcap:
             logits = self.softcap * torch.tanh(logits / self.softcap)
+        keys = torch.arange(seen.start, seen.stop, device=q.device)
         if self.slopes is not None:
-            logits -= self.slopes[:, None] * (position - torch.arange(seen.start, seen.stop, device=q.device)).abs()
+            logits -= self.slopes[:, None] * (position - keys).abs()
+        if self.bias is not None:
+            logits += self.bias[request, :, query, keys]
+        if self.pattern:
+            logits[:, ~self.pattern.visible(request, position, keys)] = -torch.inf
         lse = logits.logsumexp(1) if self.sinks is None else torch.logaddexp(logits.logsumexp(1), self.sinks.double())
-        return ((logits - lse[:, None]).exp().unflatten(0, (self.kv_heads, -1)) @ v).flatten(0, 1)
+        return ((logits - lse[:, None]).exp().nan_to_num().unflatten(0, (self.kv_heads, -1)) @ v).flatten(0, 1)
 
     def error(self, out: torch.Tensor) -> float:
         """The largest relative error of a few tokens, or infinity if any output is not finite."""
@@ -103,5 +121,6 @@ class Inputs:
         for request in {0, len(self.q_lens) // 2, len(self.q_lens) - 1}:
             for query in {0, self.q_lens[request] // 2, self.q_lens[request] - 1}:
                 expected = self._attend(request, query)
-                errors.append(float((out[sum(self.q_lens[:request]) + query] - expected).norm() / expected.norm()))
+                error = (out[sum(self.q_lens[:request]) + query] - expected).norm()
+                errors.append(float(error / expected.norm().clamp(min=1e-9)))
         return max(errors)

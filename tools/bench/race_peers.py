@@ -27,32 +27,35 @@ def ours(x: Inputs) -> Call:
     batch.update(
         {"page_table": x.page_table, "kv_lens": x.ints(x.kv_lens)} if x.page_size else {"kv_indptr": x.kv_indptr}
     )
+    batch.update(x.pattern.batch if x.pattern else {})  # type: ignore[typeddict-item]
+    mask = x.pattern.mask if x.pattern else {}
     capacity = attnjit.Capacity(len(x.q_lens), len(x.q), max_q_len=max(x.q_lens))
     step = attention.schedule(batch, capacity, x.q.new_empty(attention.workspace_bytes(capacity), dtype=torch.uint8))
+    step = attention.survey(step, **mask)
     k, v = (x.k_pages, x.v_pages) if x.page_size else (x.k, x.v)
     out = torch.empty_like(x.q)
 
     def call() -> torch.Tensor:
-        attention.run(step, q=x.q, k=k, v=v, out=out, sinks=x.sinks, alibi_slopes=x.slopes)
+        attention.run(step, q=x.q, k=k, v=v, out=out, sinks=x.sinks, alibi_slopes=x.slopes, bias=x.bias, **mask)
         return out
 
     return call
 
 
-def _changes_logits(x: Inputs) -> bool:
-    return x.sinks is not None or x.slopes is not None
+def _changes_logits(x: Inputs, takes_bias: bool = False) -> bool:
+    return x.sinks is not None or x.slopes is not None or bool(x.pattern) or (x.bias is not None and not takes_bias)
 
 
 def cudnn(x: Inputs) -> Call | None:
     """Contiguous keys. Its causal mask starts at the first key, so it takes only whole prompts and single tokens."""
-    if not x.uniform or x.q_lens[0] not in (1, x.kv_lens[0]) or x.window or x.softcap or _changes_logits(x):
+    if not x.uniform or x.q_lens[0] not in (1, x.kv_lens[0]) or x.window or x.softcap or _changes_logits(x, True):
         return None
     q, k, v = (t.transpose(1, 2) for t in x.batched())
     causal = x.causal and x.q_lens[0] > 1
 
     def call() -> torch.Tensor:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
+            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, x.bias, is_causal=causal, enable_gqa=True)
         return out.transpose(1, 2)
 
     return call
@@ -74,16 +77,22 @@ def flex_attention(x: Inputs) -> Call | None:
         return None
     q, k, v = (t.transpose(1, 2) for t in x.batched())
     shift, window, softcap, slopes, sinks = x.kv_lens[0] - x.q_lens[0], x.window, x.softcap, x.slopes, x.sinks
+    bias = x.bias
 
     def visible(request: Any, head: Any, i: Any, j: Any) -> Any:
+        if x.pattern:
+            return x.pattern.visible(request, i, j) & (j <= i) if x.causal else x.pattern.visible(request, i, j)
         return (j <= i + shift) & (j > i + shift - window) if window else j <= i + shift
 
     def score_mod(score: Any, request: Any, head: Any, i: Any, j: Any) -> Any:
         score = softcap * torch.tanh(score / softcap) if softcap else score
+        score = score if bias is None else score + bias[request, head, i, j]
         return score if slopes is None else score - slopes[head] * (i + shift - j)
 
-    masked = x.causal and (x.q_lens[0] > 1 or window)
-    blocks = flex.create_block_mask(visible, None, None, q.shape[2], k.shape[2], device=q.device) if masked else None
+    masked, requests = x.pattern or (x.causal and (x.q_lens[0] > 1 or window)), len(q) if x.pattern else None
+    blocks = (
+        flex.create_block_mask(visible, requests, None, q.shape[2], k.shape[2], device=q.device) if masked else None
+    )
 
     def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         if sinks is None:

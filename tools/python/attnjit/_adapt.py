@@ -28,7 +28,7 @@ def scalar_as_tensor(name: str, value: Any) -> Any:
     torch = _torch.loaded()
     if not name.startswith("scalars.") or isinstance(value, torch.Tensor):
         return value
-    is_whole = isinstance(value, numbers.Integral | torch.SymInt)
+    is_whole = isinstance(value, (numbers.Integral, torch.SymInt))
     return torch.ones((), dtype=torch.int64 if is_whole else torch.float64, device="cpu") * value
 
 

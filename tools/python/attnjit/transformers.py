@@ -43,9 +43,19 @@ def _fitted(name: str, tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Te
     return fitted
 
 
+@torch.compiler.assume_constant_result
+def _is_eager_only(module_name: str) -> bool:
+    """Whether no other back end has ever read the `is_causal` of these layers, which may then be wrong."""
+    defined = vars(sys.modules[module_name]).values() if _eager_parameters(module_name) else ()
+    models: list[Any] = [each for each in defined if isinstance(each, type) and issubclass(each, PreTrainedModel)]
+    return bool(models) and not any(model._supports_sdpa or model._supports_flash_attn for model in models)
+
+
 def _rule_for_no_mask(module: torch.nn.Module, given: dict[str, Any]) -> Rule:
     """Eager attention hides nothing without a mask, so neither does a layer that does not say that it is causal."""
-    causal = getattr(module, "is_causal", False) if given.get("is_causal") is None else given["is_causal"]
+    causal = given.get("is_causal")
+    if causal is None:
+        causal = getattr(module, "is_causal", False) and not _is_eager_only(type(module).__module__)
     if given.get("sliding_window") and not causal:
         raise UnsupportedError("sliding_window was given for a bidirectional layer with no attention_mask")
     return Rule({"causal": bool(causal), "window": given.get("sliding_window")})
