@@ -104,11 +104,12 @@ class Scorer {
         bool visible = true;
         if (MASK_MOD && (MASKED || !SURVEYED_MASK_MOD))
           visible = mask_mod({inputs, request, row[r].token, is_shown}, logit, request.index, head, q_pos[r], key);
+        if constexpr (SCORE_MOD && BIAS) visible &= x != -INFINITE;  // score_mod must not bring such a key back
         if constexpr (SCORE_MOD) {
           const HookCall call{inputs, request, row[r].token, is_shown && visible};
           x = score_mod(call, logit, request.index, head, q_pos[r], key) * LOG2_E;
         }
-        if (MASK_MOD && !visible) x = -INFINITE;
+        if ((MASK_MOD || BIAS) && !visible) x = -INFINITE;
       }
     }
   }

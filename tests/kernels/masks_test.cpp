@@ -63,6 +63,12 @@ DEVICE_TEST(Bias, OfAnyFiniteSizeGivesNumbers) {
   }
 }
 
+DEVICE_TEST(Bias, HidesAKeyWhateverScoreModMakesOfIt) {
+  const Spec spec = spec_with(R"("head_dim": 16, "bias": "f16", "score_mod": "fmaxf(score, -1.0f) * 2")");
+  const auto twin = [](double score, const Site&) { return std::max(score, -1.0) * 2; };
+  EXPECT_TRUE(computes(rig, generate(spec, {{70, 301}, {2, 140}}), {.score_mod = twin}));
+}
+
 DEVICE_TEST(Bias, ThatIsTooSmallMakesItsRequestNan) {
   for (const auto& [dim, size] : {std::pair{2, 69}, {3, 149}}) {
     Problem problem = generate(spec_with(with_bias), {{2, 40}, {70, 150}});

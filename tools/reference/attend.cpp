@@ -114,6 +114,7 @@ class Attention {
       z -= slope * std::abs(static_cast<double>(site.q_pos) - site.kv_pos);
     }
     if (spec_.bias) z += bias_at(site);
+    if (z == -INFINITY) return z;
     return hooks_.score_mod ? hooks_.score_mod(z, site) : z;
   }
 
