@@ -44,7 +44,7 @@ std::vector<Constant> layout_facts(const Spec& spec) {
 std::vector<Constant> item_facts(const Spec& spec) {
   std::vector<Constant> facts = layout_facts(spec);
   const int apart = group_size(spec) / item_heads(spec);
-  facts.push_back(Constant::integer("HEADS_APART", apart, "KV_HEADS for each head of the cache"));
+  facts.push_back(Constant::integer("HEADS_APART", apart, "of the KV_HEADS read each head of the cache"));
   if (apart == 1) return facts;
   *std::ranges::find(facts, "KV_HEADS", &Constant::name) =
       Constant::integer("KV_HEADS", spec.heads, "each head has its own list, and so its own items");

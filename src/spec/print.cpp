@@ -146,8 +146,10 @@ std::string compact_json(const Spec& spec, const std::function<bool(std::string_
   const ordered_json json = json_of(spec);
   std::vector<std::string> lines;
   for (const auto& member : json.items()) {
-    if (wanted(member.key()))
-      lines.push_back(formatted("  {}: {}", ascii_dump(member.key()), ascii_dump(member.value())));
+    const ordered_json& value = member.value();
+    if (!wanted(member.key()) || value.empty()) continue;
+    const std::string text = ascii_dump(value.is_object() ? without_nulls(value) : value);
+    lines.push_back(formatted("  {}: {}", ascii_dump(member.key()), text));
   }
   return formatted("{{\n{}\n}}", fmt::join(lines, ",\n"));
 }

@@ -8,8 +8,8 @@
 
 namespace attnjit::detail {
 
-/// The JSON of the `wanted` top-level keys, one on each line. It is printable ASCII, and no line ends in a backslash,
-/// so it cannot leave a `//` comment.
+/// The JSON of the `wanted` top-level keys that are set, one on each line. It is printable ASCII, and no line ends in a
+/// backslash, so it cannot leave a `//` comment.
 std::string compact_json(const Spec& spec, const std::function<bool(std::string_view key)>& wanted);
 
 }  // namespace attnjit::detail

@@ -8,7 +8,6 @@ DEVICE int warp_index() { return __shfl_sync(ALL_LANES, static_cast<int>(threadI
 
 DEVICE bool exists(const WorkItem& item) { return item.rows != NO_MORE_WORK; }
 
-// Heads that each have a list of their own cannot share an item, so each counts as a KV head.
 DEVICE int cache_head(const WorkItem& item) { return HEADS_APART > 1 ? item.kv_head / HEADS_APART : item.kv_head; }
 
 DEVICE float scale_of(const Scale& scale, const WorkItem& item) {

@@ -22,6 +22,7 @@ class Consumer {
     take_turn<true>();
     multiply_keys();
     pass_turn();
+    if constexpr (OPENS_EARLY) open_item();
     begin_item();
     do {
       first_step();
@@ -88,6 +89,7 @@ class Consumer {
     if (more && group == 0) await_tile(keys);
     multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
+    if (OPENS_EARLY && more) open_item();
     await_values<1>();
     if constexpr (FP8_PRODUCTS) carry.give_back(out, softmax);
     write_rows(p, done, warp_row, 0, out, softmax);
@@ -110,9 +112,13 @@ class Consumer {
     }
   }
 
-  DEVICE void begin_item() {
+  DEVICE void open_item() {
     walk = Walk::over(p, *item);
     scorer.begin(p, *item, warp_row);
+  }
+
+  DEVICE void begin_item() {
+    if constexpr (!OPENS_EARLY) open_item();
     softmax = {};
     if constexpr (Scorer::LOADS) scorer.prepare(p, *item, walk.step());
     await_scores<0>();

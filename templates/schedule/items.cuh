@@ -60,13 +60,25 @@ DEVICE void cut_rows(WorkItem& item, u32 rows, u32 most, u32 index) {
   item.rows = min(most, rows - item.first_row);
 }
 
+// With ranges, keys are live from the request's first visible one to its last. The first and the last query usually
+// have those, and each dead key in a step's tile would cost time to clear.
+DEVICE KeySpan live_around(KeySpan seen, const BatchParams& batch, const Request& request) {
+  if (SINK_TOKENS > 0 || seen.end == 0) return seen;
+  UNROLL for (int side = 0; side < 2; ++side) {
+    const int token = side * (request.q_len - 1);
+    const KeySpan own = keys_of_query(batch, request, token, position(batch, request, token));
+    if (own.begin < own.end) seen = {seen.floor, min(seen.begin, own.begin), max(seen.end, own.end)};
+  }
+  return seen;
+}
+
 DEVICE WorkItem make_item(const ScheduleParams& p, const RequestPlan& plan, u32 index) {
   const Request& request = plan.request;
   WorkItem item{request, live_keys(plan.request, plan.positions)};
   cut_rows(item, rows_of(p, request), tile_rows(plan.list), index);
 
   const Sight sight = sight_of(p.batch, item, plan.positions);
-  if constexpr (RANGE) item.live = sight.any;
+  if constexpr (RANGE) item.live = live_around(sight.any, p.batch, request);
   item.steps =
       plan.list == DECODE_LIST ? plan_steps<DECODE_KEYS>(p, item, sight) : plan_steps<PREFILL_KEYS>(p, item, sight);
   return item;
@@ -81,7 +93,7 @@ DEVICE ItemCost cost_of(const WorkItem& item, const RequestPlan& plan) {
   ItemCost cost{plan.list, item.steps.end - item.steps.begin, item.rows, plan.steps_before};
   if constexpr (RANGE) {
     if (item.live.end == 0) cost.steps = steps_to_pay(plan.list, 0);
-    cost.steps_before += tile_with<PREFILL_KEYS>(item.live.begin);  // documents far apart share no keys
+    cost.steps_before += item.steps.begin;  // documents far apart share no keys
   }
   return cost;
 }

@@ -124,9 +124,7 @@ TEST(Spec, UsedKeysTakeOneLineEach) {
   const Spec spec = with(R"("mask": {"window": 9}, "score_mod": "score // twice\r\n* 2")");
   EXPECT_EQ(detail::used_keys(spec, "check"), R"({
   "page_size": 0,
-  "mask": {"causal":true,"window":9,"window_right":null,"sink_tokens":null,"chunk":null,"range":false,"custom":false},
-  "select": null,
-  "bias": null
+  "mask": {"causal":true,"window":9,"range":false,"custom":false}
 })");
   const std::string all = detail::used_keys(spec, "a tool's kernel");
   EXPECT_TRUE(mentions(all, R"(
