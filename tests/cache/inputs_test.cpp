@@ -25,7 +25,8 @@ struct SmallWrite {
   /// Writes the tokens as K and as V, and returns both caches.
   std::array<Tensor, 2> run(const Batch& batch, const Tensor& tokens, AppendArgs args = {}) {
     args.k = args.v = place(tokens);
-    for (Tensor* cache : {&args.k_cache, &args.v_cache}) *cache = place(host.allocate(*append.spec().kv_dtype, {2, 16, 1, 16}));
+    for (Tensor* cache : {&args.k_cache, &args.v_cache})
+      *cache = place(host.allocate(*append.spec().kv_dtype, {2, 16, 1, 16}));
     const auto turn = rig.exclusive();
     append.append(batch, args);
     return {memory.download(args.k_cache, host), memory.download(args.v_cache, host)};
@@ -46,7 +47,8 @@ DEVICE_TEST(Inputs, ThatAreFp8AlreadyKeepEveryFiniteCode) {
       *reference::address(tokens, {code / 16, 0, code % 16}) = static_cast<std::byte>(code);
       if (!std::isfinite(get(tokens, {code / 16, 0, code % 16}))) set(tokens, {code / 16, 0, code % 16}, 1);
     }
-    const Batch batch{.q_indptr = write.place(write.host.ints({0, 0, 16})), .kv_lens = write.place(write.host.ints({0, 16}))};
+    const Batch batch{.q_indptr = write.place(write.host.ints({0, 0, 16})),
+                      .kv_lens = write.place(write.host.ints({0, 16}))};
     for (const Tensor& cache : write.run(batch, tokens)) {
       EXPECT_EQ(reference::bytes(cache.select(0, 1)), reference::bytes(tokens));
     }
