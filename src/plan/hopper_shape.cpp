@@ -48,9 +48,11 @@ Pick preferred_keys(const HopperShape& shape) {
 
 /// A step's bias waits in registers, beside the scores, the weights and the accumulator.
 Pick keys_beside_bias(const HopperShape& shape, const Pick& most, int step) {
-  if (!shape.spec.bias) return most;
-  const int room = (shape.loaders.value == 256 ? 160 : 192) - shape.columns() / 2;
-  const int keys = std::max(step, room * 64 / (48 + bits(*shape.spec.bias)) / 32 * 32 / step * step);
+  const Spec& spec = shape.spec;
+  if (!spec.bias) return most;
+  const int for_other_terms = has_hooks(spec) || has_alibi(spec) || spec.mask.custom != CustomMask::none ? 16 : 0;
+  const int room = (shape.loaders.value == 256 ? 160 : 192) - shape.columns() / 2 - for_other_terms;
+  const int keys = std::max(step, room * 64 / (48 + bits(*spec.bias)) / 32 * 32 / step * step);
   return keys < most.value ? Pick{keys, "the most that registers allow beside the bias"} : most;
 }
 

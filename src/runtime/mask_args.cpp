@@ -71,13 +71,22 @@ HookData hook_data(const HookTensor& wanted, const Tensor& tensor, const void* s
   const int rank = wanted.rank > 0 ? wanted.rank : std::clamp(tensor.rank, 1, Tensor::max_rank);
   check_tensor(wanted.name, tensor, wanted.dtype, std::span(any_shape).first(rank));
   if (wanted.rank == 0) check_dense(wanted.name, tensor);
-  if (tensor.elements() == 0) return {stand_in, 0, 0, {}, {}};
-  const std::uint64_t last = tensor.elements() - 1;
-  HookData data{tensor.data, last, static_cast<unsigned>(std::min<std::uint64_t>(last, ~0U)), {}, {}};
+  HookData data{};
+  data.first = stand_in;
+  if (tensor.elements() == 0) return data;
+  data.last = tensor.elements() - 1;
+  data.narrow_last = static_cast<unsigned>(std::min<std::uint64_t>(data.last, ~0U));
+  double span = 0;
   for (int dim = 0; dim < wanted.rank; ++dim) {
     data.last_of[dim] = static_cast<unsigned>(tensor.shape[dim] - 1);
-    data.strides[dim] = tensor.strides[dim];
+    data.strides[dim] = static_cast<unsigned>(tensor.strides[dim]);
+    if (tensor.strides[dim] < 0) data.origin -= data.last_of[dim] * data.strides[dim];
+    span += std::abs(static_cast<double>(tensor.strides[dim])) * data.last_of[dim];
   }
+  if (span >= 0x1p32) {
+    refuse("{} spans {:.0f} elements; accepted with a rank: up to 2^32, so pass it flat", wanted.name, span + 1);
+  }
+  data.first = static_cast<const char*>(tensor.data) - data.origin * element_bytes(tensor.dtype);
   return data;
 }
 

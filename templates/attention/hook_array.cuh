@@ -33,10 +33,9 @@ template <class T, int RANK> struct HookArray {
 
   template <class... Indices> DEVICE auto operator()(Indices... indices) const {
     static_assert(sizeof...(indices) == RANK, "a tensor takes as many indices as the rank that the spec gives it");
-    i64 offset = 0;
-    int dim = 0;
-    ((offset += static_cast<i64>(inside(indices, data.last_of[dim], data.last_of[dim])) * data.strides[dim], ++dim),
-     ...);
+    u32 offset = data.origin;  // with 64 bits, the addresses of a tile's scores would spill
+    int axis = 0;
+    ((offset += inside(indices, data.last_of[axis], data.last_of[axis]) * data.strides[axis], ++axis), ...);
     return read(offset);
   }
 
@@ -46,7 +45,7 @@ template <class T, int RANK> struct HookArray {
     return SAME<Index, int> ? min(static_cast<u32>(index), narrow_last) : wide < last ? wide : last;
   }
 
-  DEVICE auto read(i64 offset) const {
+  DEVICE auto read(u64 offset) const {
     const T element = load(static_cast<const T*>(data.first) + offset);
     if constexpr (SAME<T, F16> || SAME<T, BF16>) {
       return to_float(element);

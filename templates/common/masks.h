@@ -19,11 +19,12 @@ struct Selection {
 constexpr int HOOK_RANK = 4;
 
 struct HookData {
-  const void* first;
-  unsigned long long last;       // its index in a flat array
-  unsigned narrow_last;          // the same, or as near as 32 bits get
-  unsigned last_of[HOOK_RANK];   // the last index of each dimension
-  long long strides[HOOK_RANK];  // in elements
+  const void* first;        // in memory
+  unsigned long long last;  // its index in a flat array
+  unsigned narrow_last;     // the same, or as near as 32 bits get
+  unsigned origin;          // with strides: where the element with indices of 0 is
+  unsigned last_of[HOOK_RANK];
+  unsigned strides[HOOK_RANK];  // in elements; a negative one wraps around
 };
 
 struct HookInputs {

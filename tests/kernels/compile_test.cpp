@@ -70,7 +70,9 @@ void add_bias_tests() {
       {"t5",
        R"hook("score + bias[head * 257 + min(max(kv_pos - q_pos, -128), 128) + 128]", "tensors": {"bias": "f32"})hook"},
       {"dense", R"hook("score + bias[((request * 8 + head) * size[0] + q_pos) * size[1] + kv_pos]",
-                       "tensors": {"bias": "bf16", "size": "int32"})hook"}};
+                       "tensors": {"bias": "bf16", "size": "int32"})hook"},
+      {"strided",
+       R"hook("score + bias(request, head, q_index, kv_pos)", "tensors": {"bias": {"dtype": "bf16", "rank": 4}})hook"}};
   for (const auto& [name, hook] : biases) {
     for (const int dim : {128, 256}) {
       const std::string members =

@@ -107,7 +107,9 @@ DEVICE_TEST(Hooks, SeeLengthsScalarsAndStridedTensors) {
   Problem problem = generate(spec, {{70, 400}, {1, 300}}, {.q_positions = true});
   std::vector<double> values(std::size_t{400} * 70 * 8);
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i * 37 % 33) / 8;
-  const Tensor table = problem.memory.floats(values, DType::f32, {400, 70, 8}).transpose(0, 2);
+  Tensor table = problem.memory.floats(values, DType::f32, {400, 70, 8}).transpose(0, 2);
+  table.data = reference::address(table, {0, 69});
+  table.strides[1] *= -1;
   problem.args.tensors = {{"table", table}};
   problem.args.scalars = {{"reach", 140}, {"gain", 0.75}};
   const auto score_mod = [&](double score, const Site& at) {
@@ -123,6 +125,8 @@ DEVICE_TEST(Hooks, SeeLengthsScalarsAndStridedTensors) {
   EXPECT_TRUE(refused("scalar reach is 0.5; accepted: a whole number"));
   problem.args.scalars = {{"reach", 1}};
   EXPECT_TRUE(refused("scalar gain is missing"));
+  problem.args.tensors[0].tensor.strides[0] = 1 << 30;
+  EXPECT_TRUE(refused("accepted with a rank: up to 2^32"));
   problem.args.tensors = {{"table", table.select(0, 0)}};
   EXPECT_TRUE(refused("table has shape [70, 400]"));
 }
