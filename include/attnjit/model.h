@@ -45,7 +45,7 @@ class ATTNJIT_API Model {
   /// The config's `model_type`; for a multimodal model, that of its text decoder.
   const std::string& type() const { return type_; }
   int layers() const { return static_cast<int>(layers_.size()); }
-  /// False for a layer of linear attention or cross-attention, which `layer` refuses.
+  /// False for a layer with no softmax self-attention, which `layer` refuses.
   bool has_attention(int index) const;
   /// Whether this is an MLA model, whose layers also have an absorbed form.
   bool latent() const;

@@ -41,7 +41,7 @@ struct Select {
   bool operator==(const Select&) const = default;
 };
 
-enum class RopeType { linear, dynamic, llama3, yarn, longrope };
+enum class RopeType { linear, dynamic, llama3, yarn, longrope, proportional };
 
 /// Hugging Face's `rope_scaling` object. Each type takes only its own keys.
 struct RopeScaling {
@@ -49,15 +49,16 @@ struct RopeScaling {
   std::optional<double> factor{};
   std::optional<int> original_max_position_embeddings{};
   std::optional<double> attention_factor{};
-  std::optional<double> low_freq_factor{};   ///< llama3
-  std::optional<double> high_freq_factor{};  ///< llama3
-  std::optional<double> beta_fast{};         ///< yarn
-  std::optional<double> beta_slow{};         ///< yarn
-  std::optional<double> mscale{};            ///< yarn
-  std::optional<double> mscale_all_dim{};    ///< yarn
-  std::optional<bool> truncate{};            ///< yarn
-  std::vector<double> short_factor{};        ///< longrope
-  std::vector<double> long_factor{};         ///< longrope
+  std::optional<double> low_freq_factor{};        ///< llama3
+  std::optional<double> high_freq_factor{};       ///< llama3
+  std::optional<double> beta_fast{};              ///< yarn
+  std::optional<double> beta_slow{};              ///< yarn
+  std::optional<double> mscale{};                 ///< yarn
+  std::optional<double> mscale_all_dim{};         ///< yarn
+  std::optional<bool> truncate{};                 ///< yarn
+  std::vector<double> short_factor{};             ///< longrope
+  std::vector<double> long_factor{};              ///< longrope
+  std::optional<double> partial_rotary_factor{};  ///< proportional
 
   bool operator==(const RopeScaling&) const = default;
 };

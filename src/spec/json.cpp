@@ -17,6 +17,7 @@ bool Json::is_object() const { return value_ && value_->is_object(); }
 bool Json::is_array() const { return value_ && value_->is_array(); }
 bool Json::is_string() const { return value_ && value_->is_string(); }
 bool Json::is_bool() const { return value_ && value_->is_boolean(); }
+bool Json::is_number() const { return value_ && value_->is_number(); }
 
 Json Json::operator[](std::string_view key) const {
   std::string path = path_.empty() ? std::string(key) : formatted("{}.{}", path_, key);
@@ -71,7 +72,7 @@ void Json::allow_keys(std::span<const std::string_view> known) const {
 
 template <>
 double Json::as() const {
-  if (!value_ || !value_->is_number()) must_be("a number");
+  if (!is_number()) must_be("a number");
   return value_->get<double>();
 }
 

@@ -18,7 +18,7 @@ class Json {
  public:
   enum class Dialect {
     strict,
-    python,  ///< The last of two equal keys counts.
+    python,  ///< For a model's config: it may be larger, and the last of two equal keys counts.
   };
 
   /// Reads an object. Takes comments, a byte order mark and UTF-16. Refuses duplicate
@@ -35,6 +35,7 @@ class Json {
   bool is_array() const;
   bool is_string() const;
   bool is_bool() const;
+  bool is_number() const;
   const std::string& path() const { return path_; }
 
   Json operator[](std::string_view key) const;

@@ -109,8 +109,8 @@ std::string quote_non_finite(std::string_view text) {
 }  // namespace
 
 Json Json::parse(std::string_view text, std::string_view what, Dialect dialect) {
-  if (text.size() > limits::spec_bytes)
-    reject("{} has {} bytes; the limit is {}", what, text.size(), limits::spec_bytes);
+  const std::size_t limit = dialect == Dialect::python ? limits::config_bytes : limits::spec_bytes;
+  if (text.size() > limit) reject("{} has {} bytes; the limit is {}", what, text.size(), limit);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return parse(narrow_utf16(text), what, dialect);
   if (trim(text).empty()) reject("{} is empty; it must be a JSON object", what);
   if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {

@@ -6,6 +6,7 @@
 namespace attnjit::detail::limits {
 
 constexpr std::size_t spec_bytes = std::size_t{1} << 20;
+constexpr std::size_t config_bytes = std::size_t{16} << 20;
 constexpr int json_depth = 32;
 constexpr int model_layers = 4096;
 constexpr std::size_t source_bytes = std::size_t{16} << 20;

@@ -20,7 +20,8 @@ inline constexpr std::array select_per_names = {"query"sv, "kv_head"sv, "head"sv
 inline constexpr std::array position_names = {"none"sv, "alibi"sv, "rope"sv};
 inline constexpr std::array pairing_names = {"half"sv, "interleaved"sv};
 inline constexpr std::array apply_names = {"on_read"sv, "on_write"sv};
-inline constexpr std::array rope_type_names = {"linear"sv, "dynamic"sv, "llama3"sv, "yarn"sv, "longrope"sv};
+inline constexpr std::array rope_type_names = {"linear"sv, "dynamic"sv,  "llama3"sv,
+                                               "yarn"sv,   "longrope"sv, "proportional"sv};
 inline constexpr std::array angles_names = {"computed"sv, "table"sv};
 
 template <class Enum, std::size_t n>

@@ -72,7 +72,7 @@ std::optional<RopeScaling> read_scaling(const Json& json) {
   if (!json) return std::nullopt;
   json.allow_keys({"rope_type", "type", "factor", "original_max_position_embeddings", "attention_factor",
                    "low_freq_factor", "high_freq_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
-                   "truncate", "short_factor", "long_factor"});
+                   "truncate", "short_factor", "long_factor", "partial_rotary_factor"});
   // Older configs say `type`, and transformers saves both.
   const Json type = json["rope_type"] || !json["type"] ? json["rope_type"] : json["type"];
   if (!type) type.must_be(alternatives(rope_type_names));
@@ -94,7 +94,8 @@ std::optional<RopeScaling> read_scaling(const Json& json) {
                      .mscale_all_dim = json["mscale_all_dim"].maybe<double>(),
                      .truncate = json["truncate"].maybe<bool>(),
                      .short_factor = json["short_factor"].list<double>(),
-                     .long_factor = json["long_factor"].list<double>()};
+                     .long_factor = json["long_factor"].list<double>(),
+                     .partial_rotary_factor = json["partial_rotary_factor"].maybe<double>()};
 }
 
 PositionEncoding read_position_encoding(const Json& json) {

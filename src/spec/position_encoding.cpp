@@ -22,9 +22,11 @@ void check_scaling_keys(const RopeScaling& scaling) {
   const bool llama3 = scaling.rope_type == RopeType::llama3;
   const bool yarn = scaling.rope_type == RopeType::yarn;
   const bool longrope = scaling.rope_type == RopeType::longrope;
+  const bool proportional = scaling.rope_type == RopeType::proportional;
   const Key keys[] = {
-      {"factor", scaling.factor.has_value(), !longrope, longrope},
-      {"original_max_position_embeddings", scaling.original_max_position_embeddings.has_value(), !linear, false},
+      {"factor", scaling.factor.has_value(), !longrope && !proportional, true},
+      {"original_max_position_embeddings", scaling.original_max_position_embeddings.has_value(),
+       !linear && !proportional, false},
       {"attention_factor", scaling.attention_factor.value_or(1) != 1, false, yarn || longrope},
       {"low_freq_factor", scaling.low_freq_factor.has_value(), llama3, false},
       {"high_freq_factor", scaling.high_freq_factor.has_value(), llama3, false},
@@ -35,6 +37,7 @@ void check_scaling_keys(const RopeScaling& scaling) {
       {"truncate", scaling.truncate.has_value(), false, yarn},
       {"short_factor", !scaling.short_factor.empty(), longrope, false},
       {"long_factor", !scaling.long_factor.empty(), longrope, false},
+      {"partial_rotary_factor", scaling.partial_rotary_factor.has_value(), proportional, false},
   };
   const std::string_view type = name_in(rope_type_names, scaling.rope_type);
   for (const Key& key : keys) {
@@ -57,6 +60,8 @@ void check_scaling_values(const RopeScaling& scaling, int dim) {
   check("beta_slow", scaling.beta_slow);
   check("mscale", scaling.mscale);
   check("mscale_all_dim", scaling.mscale_all_dim);
+  if (const auto part = scaling.partial_rotary_factor)
+    check_range(scaling_field("partial_rotary_factor"), *part, 0.0, 1.0);
   if (const auto context = scaling.original_max_position_embeddings) {
     check_range(scaling_field("original_max_position_embeddings"), *context, 2, limits::kv_len);
   }
@@ -103,6 +108,7 @@ void resolve_scaling(PositionEncoding& rope) {
     scaling.beta_slow = scaling.beta_slow.value_or(1);
     scaling.truncate = scaling.truncate.value_or(true);
   }
+  if (scaling.rope_type == RopeType::proportional) scaling.factor = scaling.factor.value_or(1);
   check_scaling_values(scaling, *rope.dim);
   if (depends_on_length(rope) && !rope.max_positions) rope.max_positions = scaling.original_max_position_embeddings;
   if (!scaling.attention_factor) {

@@ -67,6 +67,7 @@ ordered_json json_of(const RopeScaling& scaling) {
       {"truncate", or_null(scaling.truncate)},
       {"short_factor", null_if_empty(scaling.short_factor)},
       {"long_factor", null_if_empty(scaling.long_factor)},
+      {"partial_rotary_factor", or_null(scaling.partial_rotary_factor)},
   });
 }
 

@@ -56,6 +56,8 @@ double scaled(const PositionEncoding& rope, int pair, double radians) {
       const bool extended = *rope.max_positions > *scaling.original_max_position_embeddings;
       return radians / (extended ? scaling.long_factor : scaling.short_factor)[pair];
     }
+    case RopeType::proportional:
+      return pair + 1 <= *scaling.partial_rotary_factor * *rope.dim / 2 ? radians / *scaling.factor : 0;
     case RopeType::dynamic:
       break;
   }

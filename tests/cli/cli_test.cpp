@@ -92,7 +92,7 @@ TEST_F(Cli, BadInputExitsWith2AndLeavesNothing) {
            {"spec", "FILE is required"},
            {"spec missing.json", "cannot read missing.json"},
            {"spec .", "config.json"},
-           {"spec /dev/zero", "limit of 1048576 bytes"},
+           {"spec /dev/zero", "limit of 16777216 bytes"},
            {"spec bad.json", "bad.json: head_dim is 65"},
            {"spec spec.json --layer 0", "this is a spec"},
            {"spec spec.json --page-size 1.5", "not a whole number"},

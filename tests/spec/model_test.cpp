@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "attnjit/planner.h"
+#include "models.h"
 #include "spec/model/family.h"
 #include "support/files.h"
 #include "support/refusal.h"
@@ -10,28 +11,6 @@
 
 namespace attnjit::test {
 namespace {
-
-Model model(const std::string& type, const std::string& members = "", const Deployment& deployment = {}) {
-  return Model::from_json(R"({"model_type": ")" + type + '"' + (members.empty() ? "" : ", ") + members + "}",
-                          deployment);
-}
-
-/// One letter for each of the first layers: w has a window, c chunks, f neither, and - no attention. A capital has
-/// RoPE.
-std::string pattern(const Model& imported, int layers = 8) {
-  std::string letters;
-  for (int i = 0; i < layers; ++i) {
-    if (!imported.has_attention(i)) {
-      letters += '-';
-      continue;
-    }
-    const Spec spec = imported.layer(i);
-    letters += (spec.position_encoding.type == PositionType::rope ? "WCF" : "wcf")[spec.mask.window  ? 0
-                                                                                   : spec.mask.chunk ? 1
-                                                                                                     : 2];
-  }
-  return letters;
-}
 
 TEST(Model, ImportsALlama) {
   const Model llama = model("llama", R"("hidden_size": 1024, "num_attention_heads": 16, "num_key_value_heads": 4,
@@ -59,6 +38,9 @@ TEST(Model, EveryFamilyImportsFromItsDefaults) {
     const Model imported = model(std::string(family), family == "glm4_moe" ? R"("head_dim": 128)" : "");
     EXPECT_EQ(imported.type(), family);
     EXPECT_GE(imported.parts().size(), 4U) << family;
+    for (const ModelPart& part : imported.parts()) {
+      EXPECT_NO_THROW(Planner().plan(part.spec, part.operation, Arch::sm_90a)) << family;
+    }
   }
 }
 
@@ -182,6 +164,15 @@ TEST(Model, ReadsAFolderAndWhatPythonWrites) {
   EXPECT_EQ(Model::open(folder.path()).layer(0).heads, 6);
 }
 
+TEST(Model, ReadsAConfigOfSeveralMegabytes) {
+  const ScratchFolder folder;
+  const std::string start = R"({"model_type": "llama", "quantization_config": ")";
+  detail::write_file(folder / "config.json", start + std::string(std::size_t{4} << 20, 'x') + R"("})");
+  EXPECT_EQ(Model::open(folder.path()).layers(), 32);
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_spec, "the limit is 16777216",
+                         [&] { Model::from_json(start + std::string(std::size_t{16} << 20, 'x') + R"("})"); }));
+}
+
 TEST(Model, RefusesByName) {
   using enum ErrorCode;
   EXPECT_TRUE(fails_with(unsupported, "\"mamba2\"", [] { model("mamba2"); }));
@@ -194,8 +185,8 @@ TEST(Model, RefusesByName) {
   EXPECT_TRUE(fails_with(unsupported, "linear_attention", [] { model("qwen3_next").parts(0); }));
   EXPECT_TRUE(
       fails_with(unsupported, "bidirectional", [] { model("gemma3_text", R"("use_bidirectional_attention": true)"); }));
-  EXPECT_TRUE(fails_with(invalid_spec, "\"proportional\"",
-                         [] { model("llama", R"("rope_parameters": {"rope_type": "proportional"})"); }));
+  EXPECT_TRUE(
+      fails_with(invalid_spec, "\"spiral\"", [] { model("llama", R"("rope_parameters": {"rope_type": "spiral"})"); }));
   EXPECT_TRUE(fails_with(invalid_spec, "layer_types[1] is missing",
                          [] { model("gemma2", R"("layer_types": ["full_attention"])"); }));
   EXPECT_TRUE(

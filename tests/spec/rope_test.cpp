@@ -14,7 +14,8 @@ void expect_frequencies(const std::string& members, const std::vector<double>& r
                                     members + "}}");
   const detail::RopeFrequencies rope = detail::rope_frequencies(spec.position_encoding);
   ASSERT_EQ(rope.radians.size(), radians.size());
-  for (std::size_t i = 0; i < radians.size(); ++i) EXPECT_NEAR(rope.radians[i] / radians[i], 1, 1e-12) << members << i;
+  for (std::size_t i = 0; i < radians.size(); ++i)
+    EXPECT_NEAR(rope.radians[i], radians[i], 1e-12 * radians[i]) << members << i;
   EXPECT_NEAR(rope.factor, factor, 1e-12) << members;
 }
 
@@ -22,6 +23,12 @@ TEST(Rope, PlainAndLinear) {
   expect_frequencies(R"("scaling": null)", {1, 0.1, 0.01, 0.001});
   expect_frequencies(R"("theta": 16)", {1, 0.5, 0.25, 0.125});
   expect_frequencies(R"("scaling": {"rope_type": "linear", "factor": 4})", {0.25, 0.025, 0.0025, 0.00025});
+}
+
+TEST(Rope, ProportionalTurnsOnlyTheFirstPairs) {
+  const std::string start = R"("scaling": {"rope_type": "proportional", )";
+  expect_frequencies(start + R"("partial_rotary_factor": 0.5})", {1, 0.1, 0, 0});
+  expect_frequencies(start + R"("partial_rotary_factor": 0.9, "factor": 2})", {0.5, 0.05, 0.005, 0});
 }
 
 TEST(Rope, DynamicFollowsTheContextServed) {

@@ -18,7 +18,7 @@ using namespace detail;
 std::string read_input(int descriptor, const std::string& name) {
   std::string start(bundle_magic.size(), '\0');
   const bool bundle = ::pread(descriptor, start.data(), start.size(), 0) > 0 && start == bundle_magic;
-  return read_all(descriptor, name, bundle ? limits::bundle_bytes : limits::spec_bytes);
+  return read_all(descriptor, name, bundle ? limits::bundle_bytes : limits::config_bytes);
 }
 
 Deployment deployment_of(const SpecFlags& flags) {
@@ -34,7 +34,7 @@ Deployment deployment_of(const SpecFlags& flags) {
 
 bool is_config(const std::string& text) {
   const Json json = Json::parse(text, "the file", Json::Dialect::python);
-  return json["model_type"] || json["architectures"] || json["text_config"];
+  return json["model_type"] || json["architectures"] || json["text_config"] || json["language_config"];
 }
 
 }  // namespace

@@ -10,8 +10,9 @@ Json ModelFamily::defaults() const {
       .with("max_position_embeddings", default_sizes.max_position_embeddings);
 }
 
-LayerDraft ModelFamily::draft_layer(const Config& config, int index) const {
-  LayerDraft layer{.index = index};
+LayerDraft ModelFamily::draft_layer(const Config& model, int index, std::optional<int> max_positions) const {
+  const Config config = model.of_layer(index);
+  LayerDraft layer{.index = index, .max_positions = max_positions};
   Spec& spec = layer.spec;
   spec.heads = config.count("num_attention_heads");
   spec.kv_heads = config["num_key_value_heads"].value_or(spec.heads);

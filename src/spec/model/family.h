@@ -35,12 +35,12 @@ struct ModelSizes {
 struct ModelFamily {
   std::string_view model_type;
   ModelSizes default_sizes;
-  std::array<FamilyRule, 5> rules;  ///< Applied in order. Those that set the layer's kind come before RoPE.
+  std::array<FamilyRule, 6> rules;  ///< Applied in order. Those that set the layer's kind come before RoPE.
   std::string_view other_defaults = "{}";
 
   /// What transformers gives to the keys that a config leaves out.
   Json defaults() const;
-  LayerDraft draft_layer(const Config& config, int index) const;
+  LayerDraft draft_layer(const Config& model, int index, std::optional<int> max_positions) const;
 };
 
 /// Null for a `model_type` that is not known.

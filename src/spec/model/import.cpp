@@ -4,10 +4,10 @@
 #include "attnjit/model.h"
 #include "spec/limits.h"
 #include "spec/model/family.h"
+#include "spec/model/unknown_keys.h"
 #include "spec/names.h"
 #include "spec/rope.h"
 #include "support/files.h"
-#include "support/formatted.h"
 #include "support/text.h"
 
 namespace attnjit {
@@ -16,11 +16,18 @@ using namespace detail;
 
 namespace {
 
-/// The text decoders that multimodal models imply, where `<model_type>_text` is not its name.
+/// Types whose decoder is of another family, where `<model_type>_text` is not its name.
 constexpr std::pair<std::string_view, std::string_view> implied_decoders[] = {
     {"llava", "llama"},          {"llava_next", "llama"}, {"mistral3", "mistral"}, {"mllama", "mllama_text_model"},
-    {"kimi_k25", "deepseek_v3"},
+    {"kimi_k25", "deepseek_v3"}, {"step3p7", "step3p5"},  {"phi3_v", "phi3"},      {"mimo", "qwen2"},
 };
+
+Json decoder_of(const Json& root) {
+  for (const std::string_view key : {"text_config", "language_config", "llm_config"}) {
+    if (root[key]) return root[key];
+  }
+  return root;
+}
 
 const ModelFamily& family_of(const Json& root, const Json& decoder) {
   const Json type = decoder["model_type"] ? decoder["model_type"] : root["model_type"];
@@ -50,13 +57,25 @@ bool has_two_way_prefix(const Json& root) {
   return type == "paligemma" || type == "colpali";
 }
 
-void check_decoder(const Config& config) {
-  if (config.flag("use_bidirectional_attention") || !config["is_causal"].value_or(true)) {
-    fail(ErrorCode::unsupported,
-         "the config asks for bidirectional attention; only causal decoders are imported, so write a spec for it");
+bool is_two_way(const Config& config) {
+  const Json which = config["use_bidirectional_attention"];
+  return !config["is_causal"].value_or(true) ||
+         (which.is_string() ? which.as<std::string>() == "all" : which.value_or(false));
+}
+
+std::vector<LayerDraft> draft_layers(const ModelFamily& family, const Config& config, const Deployment& deployment) {
+  std::vector<LayerDraft> drafts;
+  for (int index = 0, layers = config.layers(); index < layers; ++index) {
+    Mask& mask = drafts.emplace_back(family.draft_layer(config, index, deployment.max_positions)).spec.mask;
+    if (!is_two_way(config)) continue;
+    mask.causal = false;
+    if (mask.window || mask.chunk) {
+      fail(ErrorCode::unsupported,
+           "the config asks for bidirectional attention in windows, whose width differs between implementations; write "
+           "a spec for it, with mask.window_right");
+    }
   }
-  const int layers = config.count("num_hidden_layers");
-  if (layers > limits::model_layers) config["num_hidden_layers"].must_be(formatted("at most {}", limits::model_layers));
+  return drafts;
 }
 
 /// Q is projected into the latent's space, where the cached latent is the K and V of every head.
@@ -78,10 +97,10 @@ void add_note(std::vector<std::string>& notes, const std::string& note) {
 
 Model Model::from_json(std::string_view text, const Deployment& deployment) {
   const Json root = Json::parse(text, "the config", Json::Dialect::python);
-  const Json decoder = root["text_config"] ? root["text_config"] : root;
+  const Json decoder = decoder_of(root);
   const ModelFamily& family = family_of(root, decoder);
   const Config config(decoder, family.defaults());
-  check_decoder(config);
+  std::vector<LayerDraft> drafts = draft_layers(family, config, deployment);
 
   Model model;
   model.type_ = family.model_type;
@@ -93,8 +112,7 @@ Model Model::from_json(std::string_view text, const Deployment& deployment) {
     model.notes_.emplace_back("the specs are those of the text decoder, and treat image tokens as causal");
   }
   bool length_matters = false;
-  for (int index = 0; index < config.count("num_hidden_layers"); ++index) {
-    LayerDraft draft = family.draft_layer(config, index);
+  for (LayerDraft& draft : drafts) {
     draft.spec.dtype = dtype_of(root, decoder);
     Layer& layer = model.layers_.emplace_back(Layer{draft.kind, {}, {}});
     if (!draft.attends()) continue;
@@ -108,13 +126,14 @@ Model Model::from_json(std::string_view text, const Deployment& deployment) {
       layer.spec = settings.apply(draft.spec);
       if (draft.latent_dim) layer.absorbed = settings.apply(absorbed_form(draft, config.count("qk_rope_head_dim")));
     } catch (const Error& error) {
-      fail(error.code(), "layer {} of this {} model: {}", index, model.type_, error.what());
+      fail(error.code(), "layer {} of this {} model: {}", draft.index, model.type_, error.what());
     }
     for (const std::string& note : draft.notes) add_note(model.notes_, note);
     if (draft.spec.position_encoding.type == PositionType::alibi && deployment.tensor_parallel > 1) {
       add_note(model.notes_, "default ALiBi slopes are wrong for a shard; pass its part of the whole model's");
     }
   }
+  for (const std::string& note : review_unknown_keys(config, drafts)) model.notes_.push_back(note);
   if (deployment.max_positions && !length_matters) {
     refuse(
         "max_positions is {}, but only dynamic and longrope scaling use it, and this model has neither; leave it out",
@@ -130,7 +149,7 @@ Model Model::from_json(std::string_view text, const Deployment& deployment) {
 Model Model::open(const std::filesystem::path& path, const Deployment& deployment) {
   std::error_code ignored;
   const bool folder = std::filesystem::is_directory(path, ignored);
-  return from_json(read_file(folder ? path / "config.json" : path, limits::spec_bytes), deployment);
+  return from_json(read_file(folder ? path / "config.json" : path, limits::config_bytes), deployment);
 }
 
 }  // namespace attnjit

@@ -11,9 +11,12 @@ namespace attnjit::detail {
 /// One layer while its family's rules work on it. It starts with the shape, causal, and with no position encoding.
 struct LayerDraft {
   int index = 0;
+  std::optional<int> max_positions{};   ///< The longest context served.
   std::string kind = "full_attention";  ///< As in `layer_types`.
   Spec spec{};
   std::optional<int> latent_dim{};  ///< MLA.
+  bool reads_sparse_keys = false;   ///< Whether a rule has looked at the config's keys for sparse attention.
+  bool gated = false;               ///< Whether a note tells of a gate on the output.
   std::vector<std::string> notes{};
 
   bool attends() const {

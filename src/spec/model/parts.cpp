@@ -18,6 +18,7 @@ Spec plain_write(Spec spec) {
 Spec contiguous(const Spec& spec, bool causal) {
   Spec form = Deployment{.page_size = 0}.apply(spec);
   form.mask = {.causal = causal};
+  form.select.reset();  // A sparse model takes this path only while every key is picked.
   return form.resolved();
 }
 

@@ -28,9 +28,19 @@ int original_context(const Config& config, const Json& object) {
   return object[key] ? object[key].as<int>() : config.count("max_position_embeddings");
 }
 
+Json rotary_factor(const Config& config, const Json& object) {
+  constexpr std::string_view key = "partial_rotary_factor";
+  return object[key] ? object[key] : config[key];
+}
+
 /// Takes the keys that the type uses. transformers passes over the others too.
 RopeScaling import_scaling(const Config& config, const Json& object, RopeType type) {
   RopeScaling scaling{.rope_type = type};
+  if (type == RopeType::proportional) {
+    scaling.factor = object["factor"].maybe<double>();
+    scaling.partial_rotary_factor = rotary_factor(config, object).value_or(1.0);
+    return scaling;
+  }
   if (type != RopeType::linear) {
     scaling.original_max_position_embeddings =
         type == RopeType::dynamic ? config.count("max_position_embeddings") : original_context(config, object);
@@ -60,20 +70,23 @@ RopeScaling import_scaling(const Config& config, const Json& object, RopeType ty
   return scaling;
 }
 
-/// Only the families that have a default for `partial_rotary_factor` heed it.
+/// Only the families that have a default for `partial_rotary_factor` heed it. Proportional RoPE spans the whole head.
 int rotated_channels(const Config& config, const Json& object, int head_dim) {
-  constexpr std::string_view key = "partial_rotary_factor";
-  if (!config.defaults()[key]) return head_dim;
-  const Json fraction = object[key] ? object[key] : config[key];
+  if (!config.defaults()["partial_rotary_factor"] || scaling_type(object) == RopeType::proportional) return head_dim;
+  return part_of_head(rotary_factor(config, object), head_dim);
+}
+
+}  // namespace
+
+int part_of_head(const Json& fraction, int head_dim) {
   const double value = fraction.value_or(1.0);
   if (!(value > 0 && value <= 1)) fraction.must_be("above 0 and at most 1");
   return static_cast<int>(head_dim * value);
 }
 
-}  // namespace
-
 Json rope_object(const Config& config, const LayerDraft& layer, const RopeSource& source) {
   for (const Json& object : {config["rope_scaling"], config["rope_parameters"], config.defaults()["rope_parameters"]}) {
+    if (!source.group.empty() && object[source.group]) return object[source.group];
     if (object["full_attention"].present() || object["sliding_attention"].present()) return object[layer.kind];
     if (source.flat_object_applies && !object.empty()) return object;
   }
@@ -82,8 +95,9 @@ Json rope_object(const Config& config, const LayerDraft& layer, const RopeSource
 
 void add_rope(const Config& config, LayerDraft& layer, RopePairing pairing, const RopeSource& source) {
   const Json object = rope_object(config, layer, source);
+  const Json theta = object["rope_theta"] ? object["rope_theta"] : config[source.theta_key];
   PositionEncoding rope{.type = PositionType::rope, .pairing = pairing, .apply = RopeApply::on_write};
-  rope.theta = object["rope_theta"] ? object["rope_theta"].as<double>() : config[source.theta_key].value_or(rope.theta);
+  rope.theta = source.theta ? *source.theta : theta.value_or(rope.theta);
   rope.dim = source.dim ? *source.dim : rotated_channels(config, object, layer.spec.head_dim);
   if (const std::optional<RopeType> type = scaling_type(object)) rope.scaling = import_scaling(config, object, *type);
   layer.spec.position_encoding = rope;

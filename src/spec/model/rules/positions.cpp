@@ -39,18 +39,47 @@ void rope_with_local_base(const Config& config, LayerDraft& layer) {
   add_rope(config, layer, half, layer.kind == "sliding_attention" ? local : RopeSource{});
 }
 
+void rope_with_swa_base(const Config& config, LayerDraft& layer) {
+  const RopeSource local{.theta_key = "swa_rope_theta", .flat_object_applies = false};
+  add_rope(config, layer, half, layer.kind == "sliding_attention" ? local : RopeSource{});
+}
+
 void rope_unscaled_in_windows(const Config& config, LayerDraft& layer) {
   add_rope(config, layer, half, {.flat_object_applies = layer.kind != "sliding_attention"});
 }
 
+void rope_where_theta_is_listed(const Config& config, LayerDraft& layer) {
+  const Json thetas = config["layer_rope_theta"];
+  if (thetas ? thetas.at(layer.index).as<double>() != 0 : (config.layers() - 1 - layer.index) % 4 != 0)
+    rope(config, layer);
+}
+
+void rope_per_layer(const Config& config, LayerDraft& layer) {
+  RopeSource source{.flat_object_applies = layer.kind == "full_attention"};
+  if (const Json thetas = config["rope_theta"]; thetas.is_array()) source.theta = thetas.at(layer.index).as<double>();
+  if (const Json parts = config["partial_rotary_factors"]; !parts.empty()) {
+    source.dim = part_of_head(parts.at(layer.index), layer.spec.head_dim);
+  }
+  add_rope(config, layer, half, source);
+}
+
+void rope_with_mscales(const Config& config, LayerDraft& layer) {
+  rope(config, layer);
+  std::optional<RopeScaling>& scaling = layer.spec.position_encoding.scaling;
+  if (!scaling || scaling->rope_type != RopeType::longrope) return;
+  const bool extended = layer.max_positions > scaling->original_max_position_embeddings;
+  scaling->attention_factor = rope_object(config, layer)[extended ? "long_mscale" : "short_mscale"].as<double>();
+}
+
 void latent_rope(const Config& config, LayerDraft& layer) {
+  if (!layer.latent_dim) return rope(config, layer);
   add_rope(config, layer, config.flag("rope_interleave") ? interleaved : half,
            {.dim = config.count("qk_rope_head_dim")});
   PositionEncoding& encoding = layer.spec.position_encoding;
   encoding.offset = config.count("qk_nope_head_dim");
   if (!encoding.scaling) return;
   const double magnitude =
-      yarn_magnitude(*encoding.scaling->factor, rope_object(config, layer)["mscale_all_dim"].value_or(0.0));
+      yarn_magnitude(encoding.scaling->factor.value_or(1), rope_object(config, layer)["mscale_all_dim"].value_or(0.0));
   *layer.spec.scale *= magnitude * magnitude;
 }
 
@@ -59,6 +88,17 @@ void gptj_rope(const Config& config, LayerDraft& layer) {
                                   .dim = config["rotary_dim"].maybe<int>(),
                                   .pairing = interleaved,
                                   .apply = RopeApply::on_write};
+}
+
+void chatglm_rope(const Config& config, LayerDraft& layer) {
+  if (config["position_encoding_2d"]) config["position_encoding_2d"].must_be("left out, as it is from ChatGLM2 on");
+  add_rope(config, layer, config.flag("original_rope") ? interleaved : half,
+           {.dim = layer.spec.head_dim / 2, .theta = 10000 * config["rope_ratio"].value_or(1.0)});
+}
+
+// transformers passes over this theta, but the model was trained with it.
+void dbrx_rope(const Config& config, LayerDraft& layer) {
+  add_rope(config, layer, half, {.theta = config["attn_config"]["rope_theta"].maybe<double>()});
 }
 
 void llama4_positions(const Config& config, LayerDraft& layer) {
