@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from . import _adapt, _continuous_batching, _eager, _functional, _operators, _torch
+from . import _adapt, _continuous_batching, _eager, _functional, _operators, _sparse_layers, _torch
 from ._errors import SpecError, UnsupportedError
 from ._layer_mask import LayerMask
 from ._make_mask import make_mask
@@ -19,8 +19,8 @@ from ._mask_rule import Rule, Shape, as_bits
 __all__ = ["LayerMask", "attention_forward", "make_mask"]
 
 # Arguments of some models' attention that would change the result.
-_REFUSED = ("head_mask", "indices", "block_indices", "output_attentions")
-_HONOURED = ("is_causal", "sliding_window")
+_REFUSED = ("head_mask", "output_attentions")
+_HONOURED = ("is_causal", "sliding_window", "indices", "block_indices")
 
 
 @functools.cache
@@ -69,17 +69,21 @@ def _serves(mask: LayerMask, shape: Shape) -> bool:
     return mask.rule.has_equal_rows() and fits_keys
 
 
-def _mask_arguments(mask: Any, query: torch.Tensor, keys: int) -> dict[str, Any]:
+def _mask_arguments(mask: Any, query: torch.Tensor, keys: int, indices: torch.Tensor | None) -> dict[str, Any]:
     batch, heads, queries, _ = query.shape
     shape = (batch, 1, queries, keys)
     if isinstance(mask, LayerMask):
         mask = mask.rule if _serves(mask, shape) else mask.as_tensor()
     if isinstance(mask, Rule):
-        return mask.arguments(shape, query.device)
+        if indices is None:
+            return mask.arguments(shape, query.device)
+        mask = mask.visible(shape, query.device)
     if not isinstance(mask, torch.Tensor) or not (mask.is_floating_point() or mask.dtype == torch.bool):
         kind = mask.dtype if isinstance(mask, torch.Tensor) else type(mask).__name__
         raise UnsupportedError(f"a layer's attention_mask is {kind}; attnjit takes a boolean or an additive tensor")
     mask = _fitted("the attention mask", mask.to(query.device), (batch, heads, queries, keys))
+    if indices is not None:
+        mask = _sparse_layers.only_listed(mask, indices, keys)
     if mask.dtype == torch.bool and mask.shape[1] == 1:
         return as_bits(mask.expand(shape)).arguments(shape, query.device)
     return {"mask": {"causal": False}, "bias": mask if mask.is_floating_point() else mask.to(query.dtype).log()}
@@ -98,6 +102,17 @@ def _keep_sequences_apart(given: dict[str, Any], offsets: torch.Tensor, q: torch
     if "key_ranges" in given:
         first, end = first.maximum(given["key_ranges"][..., 0]), end.minimum(given["key_ranges"][..., 1])
     given["key_ranges"] = torch.stack([first, end], -1)
+
+
+def _batch_arguments(
+    module: torch.nn.Module, mask: Any, query: torch.Tensor, keys: int, kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    """Which keys each query of a padded batch sees."""
+    blocks = kwargs.get("block_indices")
+    if mask is None:
+        mask = _rule_for_no_mask(module, kwargs) if blocks is None else _sparse_layers.rule_beside_blocks(kwargs, keys)
+    given = _mask_arguments(mask, query, keys, kwargs.get("indices"))
+    return given if blocks is None else {**given, **_sparse_layers.block_lists(module.config, blocks)}
 
 
 def attention_forward(
@@ -121,6 +136,10 @@ def attention_forward(
             raise UnsupportedError(f'{name} was given, which attnjit cannot honour; use attn_implementation="eager"')
     if kwargs.get("cache") is not None and "write_index" not in kwargs:
         raise UnsupportedError("cache was given, which attnjit takes only from continuous batching")
+    if "write_index" in kwargs and (kwargs.get("indices") is not None or kwargs.get("block_indices") is not None):
+        raise UnsupportedError(
+            "a sparse layer's indices were given, which attnjit does not take in continuous batching"
+        )
     if query.ndim != 4 or key.ndim != 4 or key.shape[0] != query.shape[0]:
         raise UnsupportedError(f"query is {list(query.shape)} and key {list(key.shape)}; expected one 4D batch")
     q, k, v = (_adapt.autocast(x).transpose(1, 2) for x in (query, key, value))
@@ -130,8 +149,7 @@ def attention_forward(
         if "write_index" in kwargs:
             given = _continuous_batching.arguments(module, q[0], k[0], v[0], kwargs)
         else:
-            mask = _rule_for_no_mask(module, kwargs) if attention_mask is None else attention_mask
-            given = {"q": q, "k": k, "v": v, **_mask_arguments(mask, query, key.shape[2])}
+            given = {"q": q, "k": k, "v": v, **_batch_arguments(module, attention_mask, query, key.shape[2], kwargs)}
             if kwargs.get("cu_seq_lens_q") is not None and len(kwargs["cu_seq_lens_q"]) > 2:
                 _keep_sequences_apart(given, kwargs["cu_seq_lens_q"], q, k)
         if position_bias is not None:
@@ -169,17 +187,19 @@ _choose_implementation = PreTrainedModel.get_correct_attn_implementation
 
 
 @functools.wraps(_choose_implementation)
-def _choose_and_enter_tables(model: Any, *args: Any, **kwargs: Any) -> Any:
+def _choose_and_adapt_classes(model: Any, *args: Any, **kwargs: Any) -> Any:
     """Some models look their class up by the implementation's name, which would end in a bare KeyError."""
     chosen = _choose_implementation(model, *args, **kwargs)
     for kind in type(model).__mro__ if chosen == "attnjit" else ():
-        for name, table in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
-            if name.endswith("_ATTENTION_CLASSES") and isinstance(table, dict):
-                table.setdefault("attnjit", _refuse_own_classes)
+        for name, defined in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
+            if name.endswith("_ATTENTION_CLASSES") and isinstance(defined, dict):
+                defined.setdefault("attnjit", _refuse_own_classes)
+            elif name == "MiniMaxM3VLAttention":
+                _sparse_layers.pass_counts_on(defined)
     return chosen
 
 
-PreTrainedModel.get_correct_attn_implementation = _choose_and_enter_tables
+PreTrainedModel.get_correct_attn_implementation = _choose_and_adapt_classes
 AttentionInterface.register("attnjit", attention_forward)
 AttentionInterface.register(_continuous_batching.PAGED_NAME, _paged_attention_forward)
 AttentionMaskInterface.register("attnjit", make_mask)
