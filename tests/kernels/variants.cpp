@@ -74,6 +74,8 @@ const std::vector<Variant>& variants() {
         "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 8192}})"},
     {when_slow, "RopeLong", R"("head_dim": 64, "position_encoding": {"type": "rope", "dim": 6, "offset": 5, "max_positions": 8192,
         "scaling": {"rope_type": "longrope", "short_factor": [1, 1, 1], "long_factor": [1, 3, 9], "original_max_position_embeddings": 512}})"},
+    {when_slow, "RopeProportional", R"("position_encoding": {"type": "rope",
+        "scaling": {"rope_type": "proportional", "partial_rotary_factor": 0.25}})"},
     {when_slow, "RopeOnWrite", R"("position_encoding": {"type": "rope", "apply": "on_write"})"},
 
     // Quantised caches.
