@@ -49,11 +49,11 @@ Constant Constant::alias(std::string name, DType dtype, std::string reason) {
 
 Constant Constant::table(const std::string& element, std::string name, const std::vector<std::string>& values,
                          std::string reason) {
-  constexpr std::size_t width = 116;
+  constexpr std::size_t row_width = 116;
   std::string text = "{";
-  std::size_t column = width;
+  std::size_t column = row_width;
   for (const std::string& value : values) {
-    if (column + value.size() + 2 > width) {
+    if (column + value.size() + 2 > row_width) {
       text += "\n   ";
       column = 0;
     }
