@@ -28,6 +28,8 @@ struct PagedCacheOptions {
   std::vector<Tensor> storage{};
   /// Keeps the tables somewhere other than the current CUDA context, such as in the emulator.
   std::shared_ptr<detail::Device> device{};
+  /// A window keeps its pages for so many more tokens, so that `truncate` can always go back that far.
+  int rollback_tokens = 0;
 };
 
 /// The first tokens of a request that is in the cache.
@@ -56,6 +58,8 @@ class ATTNJIT_API PagedCache {
   void admit(RequestId id);
   /// Adds a request that shares the pages of a prefix. Whoever later writes to a shared page gets a copy.
   void admit(RequestId id, const Prefix& prefix);
+  /// Keeps the first `tokens` of a request. `batch()` changes only with the next `extend`.
+  void truncate(RequestId id, int tokens);
   void free(RequestId id);
 
   /// Starts a step: takes back the pages that the window has passed, gives each request room for its new tokens, and

@@ -26,6 +26,7 @@ PageLedger::PageLedger(const Spec& spec, const PagedCacheOptions& options)
       mask_(spec.mask),
       max_requests_(options.requests),
       max_len_(options.max_len),
+      rollback_tokens_(options.rollback_tokens),
       can_copy_(!options.storage.empty()),
       pool_(options.pages) {}
 
@@ -35,11 +36,14 @@ void PageLedger::admit(RequestId id) {
 }
 
 void PageLedger::admit(RequestId id, const Prefix& prefix) {
-  check_prefix(prefix);
+  check_start(prefix.of, prefix.tokens, "prefix.tokens");
+  check_can_copy(prefix.tokens, "prefix.tokens");
   check_room_for(id);
   const int pages = ceil_div(prefix.tokens, page_size_);
-  const auto first = sequence(prefix.of).pages.begin();
-  Sequence shared{prefix.tokens, {first, first + pages}, first_visible_page(prefix.tokens)};
+  const Sequence& source = sequence(prefix.of);
+  Sequence shared{prefix.tokens,
+                  {source.pages.begin(), source.pages.begin() + pages},
+                  std::clamp(source.kept_from, first_kept_page(prefix.tokens), first_visible_page(prefix.tokens))};
   for (int i = 0; i < pages; ++i) {
     if (i >= sink_pages() && i < shared.kept_from) {
       shared.pages[i] = no_page;
@@ -48,6 +52,17 @@ void PageLedger::admit(RequestId id, const Prefix& prefix) {
     }
   }
   sequences_.emplace(id, std::move(shared));
+}
+
+void PageLedger::truncate(RequestId id, int tokens) {
+  check_start(id, tokens, "tokens");
+  Sequence& held = sequence(id);
+  const int pages = ceil_div(tokens, page_size_);
+  if (tokens % page_size_ != 0 && pool_.holders(held.pages[pages - 1]) > 1) check_can_copy(tokens, "tokens");
+  for (; std::ssize(held.pages) > pages; held.pages.pop_back()) drop(held.pages.back());
+  held.length = tokens;
+  held.kept_from = std::min(held.kept_from, first_visible_page(tokens));
+  held.unchanged_end = std::min(held.unchanged_end, pages);
 }
 
 void PageLedger::free(RequestId id) {
@@ -60,7 +75,7 @@ PageLedger::Demand PageLedger::demand(std::span<const Extension> step) const {
   Demand demand{.available = pool_.free_pages()};
   std::unordered_map<int, int> dropped;
   for (const auto& [id, held] : sequences_) {
-    for (int i = held.kept_from; i < first_visible_page(held.length); ++i) {
+    for (int i = held.kept_from; i < first_kept_page(held.length); ++i) {
       if (++dropped[held.pages[i]] == pool_.holders(held.pages[i])) ++demand.available;
     }
   }
@@ -76,7 +91,7 @@ PageLedger::Demand PageLedger::demand(std::span<const Extension> step) const {
 
 void PageLedger::release_passed_pages() {
   for (auto& [id, held] : sequences_) {
-    while (held.kept_from < first_visible_page(held.length)) {
+    while (held.kept_from < first_kept_page(held.length)) {
       drop(held.pages[held.kept_from]);
       held.unchanged_begin = ++held.kept_from;
     }
@@ -118,23 +133,23 @@ void PageLedger::check_room_for(RequestId id) const {
   }
 }
 
-void PageLedger::check_prefix(const Prefix& prefix) const {
-  const Sequence& source = sequence(prefix.of);
-  if (prefix.tokens < 0 || prefix.tokens > source.length) {
-    refuse("prefix.tokens is {}; accepted: 0 to {}, the length of request {}", prefix.tokens, source.length, prefix.of);
+void PageLedger::check_start(RequestId id, int tokens, std::string_view name) const {
+  const Sequence& source = sequence(id);
+  if (tokens < 0 || tokens > source.length) {
+    refuse("{} is {}; accepted: 0 to {}, the length of request {}", name, tokens, source.length, id);
   }
-  if (first_visible_page(prefix.tokens) < std::min(ceil_div(prefix.tokens, page_size_), source.kept_from)) {
+  if (first_visible_page(tokens) < std::min(ceil_div(tokens, page_size_), source.kept_from)) {
     refuse(
-        "prefix.tokens is {}, but the window of request {} has given back pages that this prefix needs; accepted: {} "
-        "to {}",
-        prefix.tokens, prefix.of, source.kept_from * page_size_ + *mask_.window - 1, source.length);
+        "{} is {}, but the window of request {} has given back pages that this prefix needs; accepted: {} to {}, or "
+        "raise the option rollback_tokens",
+        name, tokens, id, source.kept_from * page_size_ + *mask_.window - 1, source.length);
   }
-  if (prefix.tokens % page_size_ != 0 && !can_copy_) {
-    refuse(
-        "prefix.tokens is {}, and copying a partly shared page needs the option storage; accepted without it: a "
-        "multiple of {}",
-        prefix.tokens, page_size_);
-  }
+}
+
+void PageLedger::check_can_copy(int tokens, std::string_view name) const {
+  if (tokens % page_size_ == 0 || can_copy_) return;
+  refuse("{} is {}, and copying a partly shared page needs the option storage; accepted without it: a multiple of {}",
+         name, tokens, page_size_);
 }
 
 void PageLedger::check_step(std::span<const Extension> step) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <unordered_map>
 
 #include "attnjit/paged_cache.h"
@@ -29,6 +30,7 @@ class PageLedger {
 
   void admit(RequestId id);
   void admit(RequestId id, const Prefix& prefix);
+  void truncate(RequestId id, int tokens);
   void free(RequestId id);
 
   /// Checks the step, and tells what `release_passed_pages` and `grow` would come to.
@@ -48,18 +50,23 @@ class PageLedger {
   int sink_pages() const;
   /// The first page after the sink tokens' that a query at `position`, or any later one, can see.
   int first_visible_page(int position) const;
+  /// The first that a request of this length keeps.
+  int first_kept_page(int length) const { return first_visible_page(length - rollback_tokens_); }
   /// Whether the next token goes to a page that the sequence has already.
   bool has_open_page(const Sequence& held) const { return held.length % page_size_ != 0; }
   void drop(int& entry);
 
   void check_room_for(RequestId id) const;
-  void check_prefix(const Prefix& prefix) const;
+  /// Refuses a length from which the request could not go on. `name` is that of the argument.
+  void check_start(RequestId id, int tokens, std::string_view name) const;
+  void check_can_copy(int tokens, std::string_view name) const;
   void check_step(std::span<const Extension> step) const;
 
   int page_size_;
   Mask mask_;
   int max_requests_;
   int max_len_;
+  int rollback_tokens_;
   bool can_copy_;
   PagePool pool_;
   std::unordered_map<RequestId, Sequence> sequences_;

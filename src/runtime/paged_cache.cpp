@@ -16,8 +16,8 @@ namespace {
 
 using namespace detail;
 
-void check_option(std::string_view name, int value, int most) {
-  if (value < 1 || value > most) refuse("PagedCache: {} is {}; accepted: 1 to {}", name, value, most);
+void check_option(std::string_view name, int value, int least, int most) {
+  if (value < least || value > most) refuse("PagedCache: {} is {}; accepted: {} to {}", name, value, least, most);
 }
 
 }  // namespace
@@ -38,9 +38,10 @@ struct PagedCache::State {
 PagedCache::PagedCache(const Spec& spec, PagedCacheOptions options) {
   const Spec layer = spec.resolved();
   if (layer.page_size == 0) refuse("PagedCache: the spec's page_size is 0; accepted: 1 or more");
-  check_option("pages", options.pages, limits::kv_len);
-  check_option("requests", options.requests, limits::requests);
-  check_option("max_len", options.max_len, limits::kv_len);
+  check_option("pages", options.pages, 1, limits::kv_len);
+  check_option("requests", options.requests, 1, limits::requests);
+  check_option("max_len", options.max_len, 1, limits::kv_len);
+  check_option("rollback_tokens", options.rollback_tokens, 0, limits::kv_len);
   const int max_pages = ceil_div(options.max_len, layer.page_size);
   if (std::int64_t{max_pages} * options.requests > std::numeric_limits<int>::max()) {
     refuse("PagedCache: {} requests of up to {} pages need a table of 2^31 entries or more; lower requests or max_len",
@@ -63,6 +64,7 @@ PagedCache::~PagedCache() = default;
 
 void PagedCache::admit(RequestId id) { state_->ledger.admit(id); }
 void PagedCache::admit(RequestId id, const Prefix& prefix) { state_->ledger.admit(id, prefix); }
+void PagedCache::truncate(RequestId id, int tokens) { state_->ledger.truncate(id, tokens); }
 void PagedCache::free(RequestId id) { state_->ledger.free(id); }
 
 const Batch& PagedCache::extend(const std::vector<Extension>& step, Stream stream) {

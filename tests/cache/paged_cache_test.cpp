@@ -87,7 +87,27 @@ TEST(PagedCacheTest, AWindowGivesBackPassedPagesAndKeepsTheSinkTokens) {
   EXPECT_EQ(cache.pages(1).front(), 0);
 }
 
-// Long runs of entries stay or move on the device, while requests grow, fork, change places and sit steps out.
+TEST(PagedCacheTest, TruncatingGivesBackPages) {
+  PagedCache cache(layer({.window = 2}),
+                   {.pages = 8, .requests = 2, .max_len = 99, .device = rig().device, .rollback_tokens = 4});
+  cache.admit(1);
+  cache.extend({{1, 16}});
+  cache.extend({{1, 3}});
+  EXPECT_EQ(cache.pages(1), (Ints{-1, -1, 2, 3, 1}));
+  EXPECT_TRUE(fails([&] { cache.truncate(1, 8); }, "accepted: 9 to 19"));
+  EXPECT_TRUE(fails([&] { cache.truncate(1, 20); }, "tokens is 20"));
+  cache.admit(2, {1, 16});
+  EXPECT_TRUE(fails([&] { cache.truncate(1, 14); }, "needs the option storage"));
+  cache.free(2);
+  cache.truncate(1, 10);
+  EXPECT_EQ(cache.pages(1), (Ints{-1, -1, 2}));
+  EXPECT_EQ(cache.free_pages(), 7);
+  EXPECT_EQ(read(cache.extend({{1, 1}}).last_page_len), (Ints{3, 0}));
+  cache.truncate(1, 0);
+  EXPECT_EQ(cache.free_pages(), 8);
+}
+
+// Long runs of entries stay or move on the device, while requests grow, shrink, fork, change places and sit steps out.
 TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
   for (const Mask& mask : {Mask{}, Mask{.window = 50000, .sink_tokens = 6}}) {
     Stage stage{rig()};
@@ -96,7 +116,8 @@ TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
                                    .requests = 6,
                                    .max_len = 90000,
                                    .storage = {stage.zeros(DType::int32, {pages, 1})},
-                                   .device = rig().device});
+                                   .device = rig().device,
+                                   .rollback_tokens = 400});
     std::uint64_t draws = 0;
     const auto below = [&](int count) { return static_cast<int>(random_bits(7, draws++) % count); };
     for (int turn = 0; turn < 200; ++turn) {
@@ -109,7 +130,8 @@ TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
         } else if (fresh) {
           cache.admit(id);
         }
-        if (below(12) > 0) step.push_back({id, cache.length(id) == 0 ? below(80000) : below(3)});
+        if (below(6) == 0) cache.truncate(id, std::max(cache.length(id) - below(9), 0));
+        if (below(12) > 0) step.push_back({id, cache.length(id) == 0 ? below(80000) : below(9)});
       }
       if (below(4) == 0) std::ranges::reverse(step);
       const Batch& batch = cache.extend(step);
@@ -147,17 +169,25 @@ TEST(PagedCacheTest, RefusesMistakesByName) {
   EXPECT_FALSE(cache.contains(2));
 }
 
-/// Random admissions, forks, steps and frees. Each token is a number of its own, stored where the tables say.
+/// Random admissions, forks, steps, rollbacks and frees. Each token is a number of its own, stored where the tables
+/// say.
 class PagedCacheModel : public testing::TestWithParam<int> {
  protected:
   static constexpr int pages = 14;
   static constexpr int max_len = 60;
   const Mask mask = GetParam() == 0 ? Mask{} : Mask{.window = GetParam(), .sink_tokens = GetParam() % 6};
+  const int rollback = GetParam() % 4 * 2;
   Stage stage{rig()};
   const Tensor pool = stage.up(stage.host.allocate(DType::int32, {pages, 4}));
   PagedCache cache{layer(mask),
-                   {.pages = pages, .requests = 5, .max_len = max_len, .storage = {pool}, .device = rig().device}};
+                   {.pages = pages,
+                    .requests = 5,
+                    .max_len = max_len,
+                    .storage = {pool},
+                    .device = rig().device,
+                    .rollback_tokens = rollback}};
   std::map<RequestId, Ints> tokens;
+  std::map<RequestId, int> longest;  // That it has been, or the request that it was forked from.
   int draws = 0;
   int refusals = 0;
   int forks = 0;
@@ -167,20 +197,36 @@ class PagedCacheModel : public testing::TestWithParam<int> {
     return !mask.window || key > position - *mask.window || key < mask.sink_tokens.value_or(0);
   }
 
-  void fork(RequestId id, RequestId parent) {
-    const int length = below(2) == 0 ? cache.length(parent) : below(cache.length(parent) + 1);
+  bool can_go_on_from(RequestId id, int length) const {
     bool kept = true;
     for (int key = 0; key < length; ++key) {
       const bool needed = visible(key, length) || key / 4 == length / 4;  // To be read, or written to next.
-      kept &= !needed || cache.pages(parent)[key / 4] >= 0;
+      kept &= !needed || cache.pages(id)[key / 4] >= 0;
     }
+    return kept;
+  }
+
+  void truncate(RequestId id) {
+    const int length = below(4) == 0 ? below(cache.length(id) + 1) : std::max(cache.length(id) - below(8), 0);
+    if (can_go_on_from(id, length)) {
+      cache.truncate(id, length);
+      tokens[id].resize(length);
+    } else {
+      EXPECT_LT(length, longest[id] - rollback);
+      EXPECT_TRUE(fails([&] { cache.truncate(id, length); }, "has given back pages"));
+    }
+  }
+
+  void fork(RequestId id, RequestId parent) {
+    const int length = below(2) == 0 ? cache.length(parent) : below(cache.length(parent) + 1);
     try {
       cache.admit(id, {parent, length});
     } catch (const Error& error) {
-      EXPECT_FALSE(kept) << error.what();
+      EXPECT_FALSE(can_go_on_from(parent, length)) << error.what();
       return;
     }
     tokens[id] = Ints(tokens[parent].begin(), tokens[parent].begin() + length);
+    longest[id] = longest[parent];
     ++forks;
   }
 
@@ -196,6 +242,7 @@ class PagedCacheModel : public testing::TestWithParam<int> {
     }
     cache.extend(step);
     for (const auto& [id, count] : step) {
+      longest[id] = std::max(longest[id], cache.length(id));
       for (int i = 0; i < count; ++i) {
         const int key = static_cast<int>(tokens[id].size());
         int* slot = static_cast<int*>(pool.data) + cache.pages(id)[key / 4] * 4 + key % 4;
@@ -227,7 +274,9 @@ TEST_P(PagedCacheModel, EveryRequestKeepsItsOwnTokens) {
     const RequestId id = below(5);
     const RequestId other = below(5);
     if (cache.contains(id)) {
-      if (below(8) > 0) {
+      if (below(6) == 0) {
+        truncate(id);
+      } else if (below(8) > 0) {
         step();
       } else {
         cache.free(id);
@@ -238,6 +287,7 @@ TEST_P(PagedCacheModel, EveryRequestKeepsItsOwnTokens) {
     } else {
       cache.admit(id);
       tokens[id] = {};
+      longest[id] = 0;
     }
     ASSERT_NO_FATAL_FAILURE(check()) << "turn " << turn;
   }

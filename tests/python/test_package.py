@@ -170,6 +170,16 @@ def test_bundles_come_from_the_environment(tmp_path: Path, monkeypatch: pytest.M
         attnjit.Planner()
 
 
+def test_a_window_keeps_pages_for_a_rollback():
+    spec = attnjit.Spec(heads=1, head_dim=64, page_size=4, mask={"window": 1})
+    pages = attnjit.PagedCache(spec, pages=6, requests=1, max_len=64, rollback_tokens=5, device="emulator")
+    pages.admit(1)
+    pages.extend({1: 12})
+    pages.extend({1: 1})
+    pages.truncate(1, 7)
+    assert (pages.length(1), pages.pages(1), pages.free_pages) == (7, [-1, 1], 5)
+
+
 def test_cache_write_and_attention_over_two_steps(attention: attnjit.Dispatch) -> None:
     writer = attnjit.Planner("emulator").load(SPEC, "append")
     pages = attnjit.PagedCache(SPEC, pages=6, requests=2, max_len=64, device="emulator")

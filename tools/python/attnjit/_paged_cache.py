@@ -25,11 +25,12 @@ class PagedCache:
         max_len: int,
         padded: bool = False,
         storage: Iterable[Tensor] = (),
+        rollback_tokens: int = 0,
         device: Any = None,
     ) -> None:
         site = open_site(device)
         self._gpu = site.gpu
-        self._native = _core.Pages(spec._native, site, pages, requests, max_len, padded, list(storage))
+        self._native = _core.Pages(spec._native, site, pages, requests, max_len, padded, list(storage), rollback_tokens)
         tables, torch = self._native.batch(), _torch.loaded()
         if torch is not None and (site.gpu is None or torch.cuda.is_available()):
             tables = {name: torch.from_dlpack(table) for name, table in tables.items()}
@@ -41,6 +42,10 @@ class PagedCache:
             self._native.admit(request)
         else:
             self._native.fork(request, *prefix)
+
+    def truncate(self, request: int, tokens: int) -> None:
+        """Keeps the first `tokens`. With a window, `rollback_tokens` says how far back that is sure to work."""
+        self._native.truncate(request, tokens)
 
     def free(self, request: int) -> None:
         self._native.free(request)

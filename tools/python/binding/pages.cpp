@@ -15,11 +15,11 @@ RequestId to_id(nb::handle id) { return whole_number<RequestId>("the request's i
 /// A PagedCache with the tensors whose pages it may copy.
 struct Pages {
   Pages(const Spec& spec, const Site& site, nb::handle pages, nb::handle requests, nb::handle max_len, bool padded,
-        const nb::list& storage)
+        const nb::list& storage, nb::handle rollback_tokens)
       : gpu(site.gpu()),
         views(site, 0),
         cache(spec, {whole_number("pages", pages), whole_number("requests", requests), whole_number("max_len", max_len),
-                     padded, view_all(storage), site.device}) {}
+                     padded, view_all(storage), site.device, whole_number("rollback_tokens", rollback_tokens)}) {}
 
   std::vector<Tensor> view_all(const nb::list& storage) {
     std::vector<Tensor> tensors;
@@ -59,13 +59,15 @@ std::vector<Extension> to_step(const Extensions& extensions) {
 
 void bind_pages(nb::module_& m) {
   nb::class_<Pages>(m, "Pages")
-      .def(nb::init<const Spec&, const Site&, nb::handle, nb::handle, nb::handle, bool, const nb::list&>())
+      .def(nb::init<const Spec&, const Site&, nb::handle, nb::handle, nb::handle, bool, const nb::list&, nb::handle>())
       .def("batch", &batch_of)
       .def("admit", [](Pages& pages, nb::handle id) { pages.cache.admit(to_id(id)); })
       .def("fork",
            [](Pages& pages, nb::handle id, nb::handle of, nb::handle tokens) {
              pages.cache.admit(to_id(id), {to_id(of), whole_number("the prefix's tokens", tokens)});
            })
+      .def("truncate", [](Pages& pages, nb::handle id,
+                          nb::handle tokens) { pages.cache.truncate(to_id(id), whole_number("tokens", tokens)); })
       .def("free", [](Pages& pages, nb::handle id) { pages.cache.free(to_id(id)); })
       .def("extend",
            [](Pages& pages, const Extensions& step, StreamHandle stream) {
