@@ -75,6 +75,31 @@ TEST_F(Bench, ChecksAndCountsEachWorkload) {
   EXPECT_EQ(rows[2].work.bytes, 21 * (2 * 2 * 64 * 4 + 2 * 2 * 36));
 }
 
+TEST_F(Bench, ChecksAndCountsWhatEachKindOfMaskShows) {
+  const auto last_ten = [](int, int) { return reference::KeyRange{118, 128}; };
+  const auto second_unit = [](int, int, int) { return std::vector<int>{1}; };
+  const auto first_half = [](const reference::Site& site) { return site.kv_pos < 64; };
+  const std::vector<RequestGroup> requests{{1, 4, 128}};
+  const Spec listed = small(R"(, "mask": "none", "select": {"count": 4, "unit": 32, "queries": 4})");
+  const Spec hooked = small(R"(, "mask": "none", "mask_mod": "shown[kv_pos / 64]", "tensors": {"shown": "int32"})");
+  measure_workloads(
+      session,
+      {attention_workload("range", small(R"(, "mask": {"causal": false, "range": true})"), requests,
+                          {.range_of = last_ten}),
+       attention_workload("list", listed, requests, {.entries_of = second_unit}),
+       attention_workload("survey", listed, requests, {.entries_of = second_unit, .surveys_each_run = true}),
+       attention_workload("hook", hooked, requests, {.twins = {.mask_mod = first_half}, .share = 0.5, .table = {1, 0}}),
+       attention_workload("bias", small(R"(, "mask": "none", "bias": "bf16")"), requests)},
+      {{}});
+  const std::vector<int> keys{10, 32, 32, 64, 128};
+  ASSERT_EQ(rows.size(), keys.size());
+  for (std::size_t n = 0; n < rows.size(); ++n) {
+    EXPECT_EQ(rows[n].fault, "") << rows[n].name;
+    EXPECT_GT(rows[n].error, 1e-4) << rows[n].name;
+    EXPECT_EQ(rows[n].work.flops, 4.0 * 4 * 64 * 4 * keys[n]) << rows[n].name;
+  }
+}
+
 TEST_F(Bench, ReportsAWrongResultAndSaysWhenItCannotCheck) {
   const Spec spec = small(R"(, "mask_mod": "kv_pos % 2 == 0")");
   const reference::Hooks other{.mask_mod = [](const reference::Site& site) { return site.kv_pos % 3 == 0; }};

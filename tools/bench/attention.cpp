@@ -39,7 +39,7 @@ Work work_of(const Problem& problem, double share) {
   double queries = 0;
   double keys = 0;
   double pairs = 0;
-  for (const Request& request : live_requests(spec, problem.batch)) {
+  for (const Request& request : live_requests(problem)) {
     queries += request.q_len;
     for (const KeyRange range : request.seen_keys()) keys += range.end - range.begin;
     for (int i = 0; i < request.q_len; ++i) pairs += share * visible_pairs(spec, request, i);
