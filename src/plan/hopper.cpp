@@ -24,16 +24,22 @@ Pick preferred_head_start(const HopperShape& shape) {
           "exponentials that run under the value product, in spare registers"};
 }
 
+Pick preferred_holding(const HopperShape& shape) {
+  if (bound_by_softcap(shape)) return {1, "the groups' tanh must not coincide"};
+  if (shape.spec.bias && shape.consumer_groups() == 2 && shape.columns() == 128) {
+    return {1, "the groups' work on the bias must not coincide"};
+  }
+  return {0, "the next group starts as soon as it can"};
+}
+
 std::vector<Constant> overlap_choices(const HopperShape& shape, const char* kernel, Tuner& tuner) {
-  const Pick holds_turn = bound_by_softcap(shape) ? Pick{1, "the groups' tanh must not coincide"}
-                                                  : Pick{0, "the next group starts as soon as it can"};
   const Pick opens_early = shape.spec.mask.range || is_surveyed(shape.spec)
                                ? Pick{1, "an item's ranges or records load under the last item's value product"}
                                : Pick{0, "an item's keys follow from arithmetic"};
   return {flag_choice("OPENS_EARLY", tuner.pick(kernel, "OPENS_EARLY", opens_early, 0, 1)),
           choice("HEAD_START",
                  tuner.pick(kernel, "HEAD_START", preferred_head_start(shape), 0, shape.keys.value / 2 - 4, 4)),
-          flag_choice("HOLDS_TURN", tuner.pick(kernel, "HOLDS_TURN", holds_turn, 0, 1))};
+          flag_choice("HOLDS_TURN", tuner.pick(kernel, "HOLDS_TURN", preferred_holding(shape), 0, 1))};
 }
 
 int producer_registers(const HopperShape& shape) {
