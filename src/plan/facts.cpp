@@ -85,6 +85,7 @@ std::vector<Constant> score_facts(const Spec& spec) {
       Constant::integer("SELECT_UNIT", select.unit, "keys of an entry"),
       Constant::integer("SELECT_LISTS", select_lists(spec), "for each query"),
       Constant::integer("SELECT_QUERIES", select.queries, "that share a list"),
+      Constant::flag("INDEXED", is_indexed(spec), "whether the kernels read the lists themselves"),
       Constant::flag("CUSTOM_MASK", mask.custom != CustomMask::none),
       Constant::flag("TAIL_MASK", mask.custom == CustomMask::tail, "whether the bits cover only the last q_len keys"),
       Constant::real("SCALE", *spec.scale),

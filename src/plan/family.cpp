@@ -36,6 +36,7 @@ double key_bytes(const Spec& spec) {
 
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner) {
   if (phase == Phase::prefill) return Constant::integer("PREFETCH_KEYS", 0, "prefill is not bound by memory");
+  if (is_indexed(spec)) return Constant::integer("PREFETCH_KEYS", 0, "the previous kernel may write the lists");
   if (!target.dependent_launch()) return Constant::integer("PREFETCH_KEYS", 0, "this target starts no kernel early");
   const int bytes = 64 * kib / blocks_per_sm;
   const Pick keys{std::min(512, static_cast<int>(bytes / key_bytes(spec))), "what arrives while a kernel ends"};

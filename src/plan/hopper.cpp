@@ -68,7 +68,7 @@ Constant loader_choice(Loader loader) {
   if (loader == Loader::tma)
     return Constant::file("LOADER", "hopper/load_tma.cuh", "pages hold whole groups of 8 rows");
   if (loader == Loader::gather) {
-    return Constant::file("LOADER", "hopper/load_gather.cuh", "TMA needs pages of a multiple of 8 rows");
+    return Constant::file("LOADER", "hopper/load_gather.cuh", "TMA needs runs of 8 adjacent rows");
   }
   return Constant::file("LOADER", "hopper/load_prepared.cuh",
                         "K or V must be widened, rotated or transposed on the way");

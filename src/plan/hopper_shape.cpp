@@ -22,14 +22,14 @@ Operands choose_operands(const Spec& spec, Phase phase) {
 
 Loader choose_loader(const Spec& spec) {
   if (quantised(*spec.kv_dtype) || rotates_on_read(spec)) return Loader::preparing;
-  return spec.page_size % 8 == 0 ? Loader::tma : Loader::gather;
+  return spec.page_size % 8 == 0 && !is_indexed(spec) ? Loader::tma : Loader::gather;
 }
 
 Pick preferred_rows(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   if (shape.wide) return {64, "two groups share the rows, as one cannot hold all of V's columns"};
   if (shape.decode) return {64, "one consumer group keeps up with memory"};
-  if (spec.select && spec.select->queries * item_heads(spec) <= 64) return {64, "no more rows share a list"};
+  if (rows_for_list(spec).value_or(128) <= 64) return {64, "no more rows share a list"};
   if (!spec.select && spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma &&
       shape.built_in_scores() && !has_alibi(spec)) {
     return {192, "small heads are bound by the softmax, which three groups overlap better"};
@@ -92,7 +92,8 @@ void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
 
 Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
-  const bool whole_boxes = spec.page_size % 8 == 0 && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
+  const bool whole_boxes =
+      spec.page_size % 8 == 0 && !is_indexed(spec) && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
   const Format format = format_of(spec);
   if (format.bits != 8 || format.channels_for_scale > 0 || !whole_boxes || rotates_on_read(spec)) {
     return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};

@@ -43,15 +43,17 @@ struct PortableShape {
 std::vector<Layout> layouts(const Spec& spec, Phase phase) {
   const int v_dim = *spec.v_head_dim;
   std::vector<Layout> all;
+  const int shared_rows = rows_for_list(spec).value_or(128);
   const auto add = [&](Layout layout, int least_keys) {
+    if (16 * layout.bands * layout.row_warps > round_up(shared_rows, 64)) return;
     for (; layout.keys >= least_keys; layout.keys /= 2) all.push_back(layout);
   };
-  if (phase == Phase::decode) {
+  if (phase == Phase::decode || shared_rows <= 16) {
     add({1, 4, 1, std::max(spec.head_dim, v_dim) > 128 ? 32 : 64, "few rows, so the warps divide V's columns"}, 16);
     return all;
   }
   const bool lean = !has_hooks(spec) && !has_alibi(spec) && spec.mask.custom == CustomMask::none && !spec.bias &&
-                    !rotates_on_read(spec) && !quantised(*spec.kv_dtype);
+                    !rotates_on_read(spec) && !quantised(*spec.kv_dtype) && !is_indexed(spec);
   const bool small = std::max(spec.head_dim, v_dim) <= 64;
   if (v_dim <= 128 && lean) add({4, 1, 2, small ? 96 : 64, "32 rows a warp halve the reads of K and V"}, 64);
   if (v_dim > 128 && v_dim <= 256 && lean) add({8, 1, 1, 96, "a warp's registers hold 16 rows"}, 96);
@@ -73,8 +75,8 @@ PortableShape choose_portable_shape(const Spec& spec, Phase phase, const Target&
     shape.keys = tuner.pick(kernel, "KEYS", keys_for_units(spec, most, step), step, 128, step);
     const int deep = std::clamp(64 * kib / shape.stage_bytes(), 3, 8);
     shape.stages = tuner.pick(kernel, "STAGES",
-                              phase == Phase::decode ? Pick{deep, "enough tiles in flight to saturate memory"}
-                                                     : Pick{2, "V loads under Q K', and the next K under the rest"},
+                              shape.rows() == 16 ? Pick{deep, "enough tiles in flight to saturate memory"}
+                                                 : Pick{2, "V loads under Q K', and the next K under the rest"},
                               2, 8);
     while (shape.shared_bytes() > target.shared_bytes_per_block && !shape.stages.forced && shape.stages.value > 2) {
       shape.stages = {shape.stages.value - 1, "the most that shared memory allows"};

@@ -36,12 +36,21 @@ inline int item_heads(const Spec& spec) {
   return spec.select && spec.select->per == SelectPer::head ? 1 : group_size(spec);
 }
 
-/// Whether `mask_mod` can be run before the scores are known.
-inline bool surveys_mask_mod(const Spec& spec) { return !spec.mask_mod.empty() && !hook_uses(spec.mask_mod, "score"); }
+/// Whether the kernels gather the keys of `select` straight from the caller's lists. Small units must share a tile, and
+/// a list for each query is too little work to pay for a survey. The other terms here need adjacent keys.
+inline bool is_indexed(const Spec& spec) {
+  return spec.select && (spec.select->unit < 32 || spec.select->queries == 1) && !spec.bias && !has_alibi(spec) &&
+         !rotates_on_read(spec) && spec.mask.custom == CustomMask::none;
+}
+
+/// Whether a survey runs `mask_mod`, which it can only before the scores are known.
+inline bool surveys_mask_mod(const Spec& spec) {
+  return !spec.mask_mod.empty() && !hook_uses(spec.mask_mod, "score") && !is_indexed(spec);
+}
 
 /// Whether a survey lists each item's steps. The bits of a tail cover too few tiles for it to pay.
 inline bool is_surveyed(const Spec& spec) {
-  return spec.select || spec.mask.custom == CustomMask::full || surveys_mask_mod(spec);
+  return (spec.select && !is_indexed(spec)) || spec.mask.custom == CustomMask::full || surveys_mask_mod(spec);
 }
 
 }  // namespace attnjit::detail

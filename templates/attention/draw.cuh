@@ -3,6 +3,8 @@
 #pragma once
 #include "attention/item.cuh"
 #include "keys/counter.cuh"
+#include "ptx/launch.cuh"
+#include WALK
 
 // The list is run through once for each section of KV heads.
 struct Deck {
@@ -35,6 +37,11 @@ DEVICE void fit_to_tensors(const AttentionParams& p, WorkItem& item) {
   if (BIAS && (item.request.q_len > p.bias.tokens || item.request.kv_len > p.bias.keys)) overrun(item);
 }
 
+// The prefill kernel has waited for everything earlier by the time that it lets the decode kernel start beside it.
+DEVICE void wait_for_inputs(const AttentionParams& p) {
+  if (!DECODE || !p.beside) wait_for_previous_kernel();
+}
+
 // Copies the ticket's item to shared memory.
 DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, WorkItem& item) {
   const int lane = threadIdx.x % 32;
@@ -52,9 +59,15 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
     fit_to_tensors(p, item);
     if (number >= deck.items * KV_HEADS) item.rows = NO_MORE_WORK;
   }
+  if constexpr (INDEXED) {
+    __syncwarp();
+    if (!exists(item)) return;
+    wait_for_inputs(p);
+    Walk::fit_to_list(p, item);
+  }
 }
 
-// This need not wait for the previous kernel.
+// This waits for the previous kernel only to read a list of `select`.
 template <int SLOTS> DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
   Deck deck;
   if constexpr (DECODE) {

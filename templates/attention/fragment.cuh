@@ -11,11 +11,16 @@ DEVICE int quad_lane() { return threadIdx.x % 4; }
 DEVICE constexpr int fragment_index(int r, int c) { return c / 2 * 4 + 2 * r + c % 2; }
 DEVICE constexpr int column_offset(int c) { return c / 2 * 8 + c % 2; }
 
-// A bit for each of a thread's first 32 values in a row whose `column_offset` is below `bound`.
-DEVICE u32 values_below(int bound) {
-  const u32 columns = max(0, min(bound, column_offset(32)));
-  return __funnelshift_lc(~0u, 0, columns / 8 * 2 + min(columns % 8, 2u));
-}
+// A bit for each of a thread's first VALUES in a row, up to 32.
+template <int VALUES> struct FragmentBits {
+  static constexpr int COUNT = VALUES < 32 ? VALUES : 32;
+  DEVICE static int offset(int bit) { return column_offset(bit); }
+
+  DEVICE static u32 below(int bound) {
+    const u32 columns = max(0, min(bound, column_offset(32)));
+    return __funnelshift_lc(~0u, 0, columns / 8 * 2 + min(columns % 8, 2u));
+  }
+};
 
 DEVICE float quad_max(float x) {
   x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 1));

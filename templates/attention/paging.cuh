@@ -7,9 +7,16 @@
 #include WALK
 
 constexpr int TEAM_KEYS = KEYS / TEAMS;
-constexpr int RUN_KEYS = gcd(PAGE_SIZE, TEAM_KEYS);  // adjacent keys that always share a page
+constexpr int RUN_KEYS = gcd(gcd(PAGE_SIZE, Step::ALIGNED_RUN), TEAM_KEYS);  // adjacent keys that always share a page
 constexpr int RUNS = TEAM_KEYS / RUN_KEYS;
 static_assert(KEYS % TEAMS == 0 && RUNS <= 8, "each member of a team looks up one run");
+
+// A bit for each of a team's keys.
+struct TeamBits {
+  static constexpr int COUNT = TEAM_KEYS;
+  DEVICE static int offset(int bit) { return bit; }
+  DEVICE static u32 below(int bound) { return ~(~0u << max(0, min(bound, COUNT))); }
+};
 
 // Where a team's keys of one tile are. Finding this ahead of the copy hides the table's latency.
 struct TileSource {
@@ -21,7 +28,7 @@ struct TileSource {
   template <bool EARLY = false>
   DEVICE static TileSource find(const WorkItem& item, const Step& step, const int* table) {
     const int first = team() * TEAM_KEYS, run_start = team_member() % RUNS * RUN_KEYS;
-    const u32 live = step.live_bits(item, first, [](int count) { return ~(~0u << max(0, min(count, TEAM_KEYS))); });
+    const u32 live = step.held_by<TeamBits>(item.live, first);
     const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
     const int key = step.key(first + run_start);
     const int page = run_lives ? page_of<EARLY>(table, item.request, key) : 0;

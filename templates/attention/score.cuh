@@ -72,15 +72,15 @@ class Scorer {
   }
 
   // Which of the 32 values of row r from the c-th on the built-in masks show.
-  DEVICE u32 shown_from(const Step& own, int r, int c) const {
-    return own.held_by(span[r], column_offset(c), [](int count) { return values_below(count); });
+  template <int N> DEVICE u32 shown_from(const Step& own, int r, int c) const {
+    return own.held_by<FragmentBits<N / 2>>(span[r], column_offset(c));
   }
 
   template <int N> DEVICE void hide(float (&scores)[N], const Step& own) const {
     UNROLL for (int r = 0; r < 2; ++r) {
       u32 shown;
       UNROLL for (int c = 0; c < N / 2; ++c) {
-        if (c % 32 == 0) shown = shown_from(own, r, c);
+        if (c % 32 == 0) shown = shown_from<N>(own, r, c);
         if (CUSTOM_MASK && c == 0) shown &= custom.shown<N / 2>(r);
         scores[fragment_index(r, c)] = masked(scores[fragment_index(r, c)], shown, 1u << c % 32);
       }
@@ -96,7 +96,7 @@ class Scorer {
       u32 shown;
       UNROLL for (int c = 0; c < N / 2; ++c) {
         float& x = scores[fragment_index(r, c)];
-        if (c % 32 == 0) shown = shown_from(own, r, c);
+        if (c % 32 == 0) shown = shown_from<N>(own, r, c);
         const bool is_shown = !MASKED || (shown & 1u << c % 32);
         const int own_key = own.key(column_offset(c));
         const int key = MASKED && !HIDES_EARLY_KEYS ? min(own_key, stand_in) : is_shown ? own_key : stand_in;

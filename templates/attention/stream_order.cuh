@@ -7,12 +7,7 @@
 
 // Precedes all other accesses to global memory.
 DEVICE void enter_stream_order(const AttentionParams& p) {
-  if constexpr (DECODE) {
-    // The prefill kernel has waited for everything earlier by the time that it lets this one start beside it.
-    if (!p.beside) wait_for_previous_kernel();
-  } else {
-    wait_for_previous_kernel();
-  }
+  wait_for_inputs(p);
   let_next_kernel_start();
 }
 

@@ -32,7 +32,8 @@ class Consumer {
 
  private:
   static constexpr int GROUPS = ROWS / 64;
-  static constexpr int HALF = KEYS % 64 == 0 && !HOOKS ? KEYS / 2 : KEYS;  // hooks take too long to compile twice
+  // Hooks take too long to compile twice, and listed keys come in any order.
+  static constexpr int HALF = KEYS % 64 == 0 && !HOOKS && !INDEXED ? KEYS / 2 : KEYS;
 
   // An item starts with its last keys, and half of that tile is often hidden from all of a warp's rows.
   DEVICE void first_step() {

@@ -3,6 +3,7 @@
 #include "keys/span.cuh"
 
 struct AdjacentKeys {
+  static constexpr int ALIGNED_RUN = 0;  // keys follow one another within runs of this length; 0 is any
   int first_key;
   bool needs_mask;  // whether any row may not see one of the keys, as is so if one is dead
 
@@ -21,12 +22,9 @@ struct AdjacentKeys {
   }
   DEVICE int end_of_live(const WorkItem& item) const { return max(0, min(item.live.end - first_key, KEYS)); }
 
-  // Which keys from `index` on a span holds, as bits. `lowest(n)` gives the bits that stand for the first n of them.
-  template <class Lowest> DEVICE u32 held_by(const KeySpan& span, int index, Lowest lowest) const {
-    return held_keys(span, [&](int bound) { return lowest(bound - key(index)); });
-  }
-
-  template <class Lowest> DEVICE u32 live_bits(const WorkItem& item, int index, Lowest lowest) const {
-    return held_by(item.live, index, lowest);
+  // Which keys a span holds, as `Bits::COUNT` bits. A bit stands for the key at `index + Bits::offset(bit)`, and
+  // `Bits::below(n)` gives those whose offset is below n.
+  template <class Bits> DEVICE u32 held_by(const KeySpan& span, int index) const {
+    return held_keys(span, [&](int bound) { return Bits::below(bound - key(index)); });
   }
 };

@@ -24,12 +24,8 @@ struct Step : AdjacentKeys {
   DEVICE int first_dead(const WorkItem& item) const { return AdjacentKeys::first_dead(cut(item)); }
   DEVICE int end_of_live(const WorkItem& item) const { return AdjacentKeys::end_of_live(cut(item)); }
 
-  template <class Lowest> DEVICE u32 held_by(const KeySpan& span, int index, Lowest lowest) const {
-    return AdjacentKeys::held_by(cut(span), index, lowest);
-  }
-
-  template <class Lowest> DEVICE u32 live_bits(const WorkItem& item, int index, Lowest lowest) const {
-    return held_by(item.live, index, lowest);
+  template <class Bits> DEVICE u32 held_by(const KeySpan& span, int index) const {
+    return AdjacentKeys::held_by<Bits>(cut(span), index);
   }
 
   DEVICE KeySpan cut(const KeySpan& span) const {

@@ -8,10 +8,18 @@ struct UnitList {
   i64 stride;
   int given;  // its length as the caller has it, and 0 if `selected` lacks the list
 
+  DEVICE static u32 row_of(const Request& request, int token) {
+    return SELECT_QUERIES > 1 ? token / max(SELECT_QUERIES, 1) : static_cast<u32>(request.q_start) + token;
+  }
+
+  DEVICE static const char* start(const Selection& selected, const Request& request, int token, int list) {
+    return address(selected.entries, request.index, row_of(request, token), list);
+  }
+
   DEVICE static UnitList of(const Selection& selected, const Request& request, int token, int list) {
-    const u32 row = SELECT_QUERIES > 1 ? token / max(SELECT_QUERIES, 1) : static_cast<u32>(request.q_start) + token;
+    const u32 row = row_of(request, token);
     if (row >= static_cast<u32>(selected.rows)) return {};
-    return {address(selected.entries, request.index, row, list), selected.stride,
+    return {start(selected, request, token, list), selected.stride,
             selected.lens.data ? load(address<int>(selected.lens, request.index, row, list)) : SELECT_COUNT};
   }
 

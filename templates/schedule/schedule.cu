@@ -91,7 +91,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   __syncthreads();
   const Candidate prefill = fastest(shared.candidates[PREFILL_LIST]), decode = fastest(shared.candidates[DECODE_LIST]);
   // Listed steps may lie anywhere among the keys.
-  const int reach = SURVEYED ? count.prefill_steps : prefill.longest;
+  const int reach = SURVEYED || INDEXED ? count.prefill_steps : prefill.longest;
   const Sections sections(reach, count.prefill_steps);
 
   // Takes room in the item's bucket for all of its splits.

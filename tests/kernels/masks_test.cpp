@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "kernels/check.h"
 #include "support/graph.h"
@@ -18,6 +19,12 @@ using reference::Site;
 constexpr const char* with_ranges = R"("mask": {"range": true}, "page_size": 0, "sinks": true)";
 constexpr const char* with_bias = R"("bias": "bf16", "mask": "none", "page_size": 0)";
 constexpr const char* blocks = R"("select": {"count": 3, "unit": 128, "queries": 128}, "page_size": 0)";
+constexpr const char* single_keys = R"("select": {"count": 300}, "head_dim": 64)";
+
+/// Copies all of a host tensor's buffer over that of a placed one.
+void overwrite(const Rig& rig, const Tensor& placed, const Problem& from, const Tensor& tensor) {
+  rig.device->upload(placed.data, tensor.data, from.memory.buffer_of(tensor.data).bytes, nullptr);
+}
 
 // On Hopper, spare warps write the rows that see nothing. The first batch leaves some blocks no other work.
 DEVICE_TEST(Ranges, LeftPaddingGivesZerosAndTheSinks) {
@@ -100,6 +107,48 @@ DEVICE_TEST(Lists, BadEntriesAndLengthsReadNothing) {
   EXPECT_TRUE(std::ranges::all_of(reference::values(result.out.slice(0, 128, 200)), [](double x) { return x == 0; }));
 }
 
+// Whole steps of a list need no mask, or have no live key, wherever they stand.
+DEVICE_TEST(Lists, OfSingleKeysMayBeFullOrHaveGapsAnywhere) {
+  const auto entries_of = [](int, int query, int) {
+    constexpr KeyRange gaps[] = {{0, 0}, {0, 140}, {100, 300}, {120, 260}, {0, 300}, {0, 299}, {77, 78}};
+    std::vector<int> entries(300);
+    for (int at = 0; at < 300; ++at) {
+      entries[at] = at >= gaps[query].begin && at < gaps[query].end ? -1 - at : (at * 7 + query) % 401;
+    }
+    return entries;
+  };
+  Problem problem = generate(spec_with(single_keys), {{7, 600}, {7, 401}, {4, 50}, {2, 0}}, {.entries_of = entries_of});
+  const reference::Expected expected = reference::attend(problem);
+  reference::set(problem.args.selected, {6, 0, 77}, std::numeric_limits<int>::max());
+  for (const int splits : {1, 3}) {
+    problem.capacity.splits = splits;
+    EXPECT_TRUE(matches(problem, run_once(rig, problem), expected)) << splits;
+  }
+}
+
+DEVICE_TEST(Lists, OfSingleKeysMayChangeUnderOneSchedule) {
+  const Spec spec = spec_with(single_keys);
+  const Requests requests = {{1, 900}, {20, 350}};
+  const Dispatch attention = rig.load(spec);
+  DeviceProblem placed(rig.device, generate(spec, requests, {.list_lens = true}));
+  const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
+  for (const int length : {300, 9, 128}) {
+    const auto entries_of = [=](int, int query, int) {
+      std::vector<int> entries(length);
+      std::iota(entries.begin(), entries.end(), query + 300 - length);
+      return entries;
+    };
+    const Problem layer = generate(spec, requests, {.list_lens = true, .entries_of = entries_of});
+    overwrite(rig, placed.batch.page_table, layer, layer.batch.page_table);
+    for (const auto tensor : {&AttentionArgs::q, &AttentionArgs::k, &AttentionArgs::v, &AttentionArgs::selected,
+                              &AttentionArgs::selected_lens}) {
+      overwrite(rig, placed.args.*tensor, layer, layer.args.*tensor);
+    }
+    attention.run(step, placed.args);
+    EXPECT_TRUE(matches(layer, placed.result(), reference::attend(layer))) << length;
+  }
+}
+
 DEVICE_TEST(Hooks, SeeLengthsScalarsAndStridedTensors) {
   const Spec spec = spec_with(R"hooks("head_dim": 16, "tensors": {"table": {"dtype": "f32", "rank": 3}},
       "scalars": {"gain": "f32", "reach": "int32"}, "score_mod": "score * gain + table(head, q_index, kv_len - 1 - kv_pos)",
@@ -157,11 +206,6 @@ DEVICE_TEST(Refusals, OfMasksThatDoNotFitTheSpec) {
   EXPECT_TRUE(refused(blocks, "count = 3", [](Problem& p) { p.args.selected.shape[3] = 2; }));
   EXPECT_TRUE(
       refused(with_ranges, "the spec has no select", [](Problem& p) { p.args.selected_lens = p.batch.q_indptr; }));
-}
-
-/// Copies all of a host tensor's buffer over that of a placed one.
-void overwrite(const Rig& rig, const Tensor& placed, const Problem& from, const Tensor& tensor) {
-  rig.device->upload(placed.data, tensor.data, from.memory.buffer_of(tensor.data).bytes, nullptr);
 }
 
 DEVICE_TEST(Launches, OneGraphServesEveryMask) {

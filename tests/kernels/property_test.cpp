@@ -103,8 +103,9 @@ Spec draw_unchecked_spec(Dice& dice) {
   spec.mask.range = dice.one_in(3);
   if (dice.one_in(4)) spec.bias = dice.pick({f16, bf16, f32});
   if (dice.one_in(3)) {
-    spec.select = {.count = dice.size(12),
-                   .unit = dice.pick({32, 64, 128, 256, dice.between(32, 256), dice.size(32)}),
+    const int unit = dice.pick({1, 4, 32, 64, 128, 256, dice.between(32, 256), dice.size(32)});
+    spec.select = {.count = dice.size(std::max(12, 400 / unit)),
+                   .unit = unit,
                    .per = dice.pick({SelectPer::query, SelectPer::kv_head, SelectPer::head}),
                    .queries = dice.pick({1, 64, 128, dice.size(300)})};
   }

@@ -60,6 +60,10 @@ const std::vector<Variant>& variants() {
         "mask": {"window": 200, "sink_tokens": 40, "range": true, "custom": "tail"})", {.queries = QueryLayout::bshd}},
     {when_slow, "Blocks256Mla", R"("select": {"count": 2, "unit": 256}, "heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512,
         "shared_kv": true, "page_size": 64, "sinks": true)", {.offset = 2, .list_lens = true}},
+    {always, "KeysMla", R"("select": {"count": 150}, "heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512,
+        "shared_kv": true, "page_size": 64, "sinks": true)", {.list_lens = true}},
+    {when_slow, "Units4Fp8", R"("select": {"count": 70, "unit": 4, "per": "kv_head"}, "head_dim": 64, "kv_dtype": "fp8_e4m3",
+        "mask": {"window": 200, "sink_tokens": 6, "range": true})", {.queries = QueryLayout::bshd}},
 
     // RoPE.
     {always, "Rope", R"("dtype": "f16", "position_encoding": "rope")", {.q_positions = true}},

@@ -38,6 +38,7 @@ std::vector<Recipe> example_recipes() {
       {R"({"heads": 8, "head_dim": 128, "page_size": 16, "dtype": "fp8_e4m3"})"},
       {R"({"heads": 8, "head_dim": 128, "page_size": 16, "kv_dtype": "nvfp4", "position_encoding": "rope"})"},
       {R"({"heads": 8, "head_dim": 128, "select": {"count": 4, "unit": 48}, "bias": "bf16"})"},
+      {R"({"heads": 8, "head_dim": 128, "select": {"count": 200}})"},
       {latent},
       {latent, Operation::mla_append},
       {latent, Operation::mla_gather},

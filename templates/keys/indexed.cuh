@@ -1,0 +1,86 @@
+// The Walk over the caller's own list. Its units, laid end to end, are a row of slots, and a step has KEYS of those.
+#pragma once
+#include "common/params.h"
+#include "keys/counter.cuh"
+#include "keys/positions.cuh"
+#include "keys/selection.cuh"
+
+constexpr int SLOTS = SELECT_COUNT * SELECT_UNIT;
+
+// For the scheduler, which must take every list for full.
+template <int TILE_KEYS> DEVICE Steps plan_steps(const ScheduleParams&, const WorkItem&, const Sight& sight) {
+  Steps steps{0, ceil_div(SLOTS, TILE_KEYS)};
+  steps.plain_begin = sight.all.begin;
+  steps.plain_end = sight.all.end;
+  return steps;
+}
+
+struct Slots {
+  UnitList list;
+
+  // A slot with no valid entry gives a key that no request has.
+  DEVICE int key(u32 slot) const {
+    const int index = slot / SELECT_UNIT;
+    const u32 unit = index < list.length() ? list.at(index) : -1;
+    return unit < ceil_div(MAX_KV_LEN, SELECT_UNIT) ? unit * SELECT_UNIT + slot % SELECT_UNIT : MAX_KV_LEN;
+  }
+};
+
+struct Step {
+  static constexpr int ALIGNED_RUN = SELECT_UNIT;
+  Slots slots;
+  int first_slot;
+  bool needs_mask;
+
+  DEVICE int key(int index) const { return slots.key(first_slot + index); }
+  DEVICE Step from(int index) const { return {slots, first_slot + index, needs_mask}; }
+
+  template <class Bits> DEVICE u32 held_by(const KeySpan& span, int index) const {
+    if (!needs_mask) return ~0u >> (32 - Bits::COUNT);
+    u32 bits = 0;
+    _Pragma("unroll 4") for (int bit = 0; bit < Bits::COUNT; ++bit) {
+      bits |= u32{holds(span, key(index + Bits::offset(bit)))} << bit;
+    }
+    return bits;
+  }
+};
+
+struct Walk : StepCounter {
+  static constexpr bool DEAD_KEYS_AFTER_FIRST_STEP = true;
+  static constexpr int STEPS_FOR_BIT = ceil_div(SLOTS, 32 * KEYS);  // of `plain_steps`
+  Slots slots;
+
+  // The warp that draws an item reads its part of the list. It drops the steps at both ends that have no live key,
+  // and notes those that need no mask.
+  DEVICE static void fit_to_list(const AttentionParams& p, WorkItem& item) {
+    constexpr int RUN = gcd(SELECT_UNIT, KEYS);
+    const Slots slots{UnitList::of(p.mask.selected, item.request, first_token(item), own_list(item))};
+    Steps steps = item.steps;
+    const KeySpan live = item.live;
+    const int end = min(steps.end * KEYS, round_up(slots.list.length() * SELECT_UNIT, KEYS));
+    int first = steps.end, last = -1;
+    u32 masked = 0;
+    _Pragma("unroll 8") for (int slot = steps.begin * KEYS + threadIdx.x % 32 * RUN; slot < end; slot += 32 * RUN) {
+      const int key = slots.key(slot), number = tile_with<KEYS>(slot);
+      if (holds_any(live, key, RUN)) first = min(first, number), last = number;
+      if (key < steps.plain_begin || key + RUN > steps.plain_end) masked |= 1u << number / STEPS_FOR_BIT;
+    }
+    last = __reduce_max_sync(ALL_LANES, last);
+    first = __reduce_min_sync(ALL_LANES, first);
+    masked = __reduce_or_sync(ALL_LANES, masked);
+    if (threadIdx.x % 32 != 0) return;
+    item.steps.begin = last < 0 ? 0 : first;
+    item.steps.end = max(last, 0) + 1;
+    item.steps.entries = last < 0 ? 0 : slots.list.length();
+    item.steps.plain_steps = last < 0 ? 0 : ~masked;
+  }
+
+  DEVICE static Walk over(const AttentionParams& p, const WorkItem& item) {
+    const char* entries = UnitList::start(p.mask.selected, item.request, first_token(item), own_list(item));
+    return {{item.steps, item.steps.end - 1}, {{entries, p.mask.selected.stride, item.steps.entries}}};
+  }
+
+  DEVICE Step step() const { return {slots, number * KEYS, (steps.plain_steps >> number / STEPS_FOR_BIT & 1) == 0}; }
+
+  DEVICE static int own_list(const WorkItem& item) { return SELECT_LISTS > 1 ? item.kv_head : 0; }
+};
