@@ -34,8 +34,9 @@ struct AppendArgs {
   Tensor q_scale{};  ///< As for attention: real value = stored value * scale.
   Tensor k_scale{};
   Tensor v_scale{};
-  Tensor k_block_scales{};  ///< nvfp4: written, and shaped as for attention.
+  Tensor k_block_scales{};  ///< These three are written, and are shaped as for attention.
   Tensor v_block_scales{};
+  Tensor k_tail{};
 };
 
 }  // namespace attnjit

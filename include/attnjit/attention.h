@@ -77,7 +77,8 @@ struct AttentionArgs {
   Tensor q_scale{};
   Tensor k_scale{};
   Tensor v_scale{};
-  Tensor k_block_scales{};  ///< nvfp4: fp8_e4m3, like `k` with `head_dim / 16` channels.
+  /// Like `k`, with a channel for each scale: fp8_e4m3 for nvfp4, and f32 or uint8 with `kv_scales`.
+  Tensor k_block_scales{};
   Tensor v_block_scales{};
 
   Tensor mask_bits{};    ///< Custom mask: uint8, low bit first, 1 is visible.
@@ -95,6 +96,8 @@ struct AttentionArgs {
   Tensor selected_lens{};  ///< Optional, like `selected` without its last dimension.
 
   std::vector<NamedScalar> scalars{};  ///< The numbers that the spec's `scalars` names.
+
+  Tensor k_tail{};  ///< With `kv_scales.tail`: bf16, like `k`, which then lacks these last channels.
 };
 
 /// The part of `AttentionArgs` that hides keys, for `Dispatch::survey`. Of the hooks' inputs it needs those of

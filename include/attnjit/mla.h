@@ -24,6 +24,7 @@ struct MlaAppendArgs {
   Tensor q_scale{};
   Tensor k_scale{};
   Tensor k_block_scales{};
+  Tensor k_tail{};
 };
 
 /// For the same spec as `MlaAppendArgs`.
@@ -35,6 +36,7 @@ struct MlaGatherArgs {
 
   Tensor k_scale{};
   Tensor k_block_scales{};
+  Tensor k_tail{};
 };
 
 /// Up-projected tokens, in the spec's `dtype`.

@@ -41,6 +41,20 @@ struct Select {
   bool operator==(const Select&) const = default;
 };
 
+enum class ScaleType {
+  f32,
+  e8m0,  ///< A byte `b`, which means `2^(b - 127)`.
+};
+
+/// Each row of an 8-bit cache has scales of its own, in `k_block_scales` and `v_block_scales`.
+struct KvScales {
+  std::optional<int> block{};  ///< The channels that share a scale. Default: the whole row.
+  ScaleType type = ScaleType::f32;
+  int tail = 0;  ///< With `shared_kv`: K's last channels, which stay bf16 and are in `k_tail`.
+
+  bool operator==(const KvScales&) const = default;
+};
+
 enum class RopeType { linear, dynamic, llama3, yarn, longrope, proportional };
 
 /// Hugging Face's `rope_scaling` object. Each type takes only its own keys.
@@ -141,6 +155,7 @@ struct ATTNJIT_API Spec {
   std::optional<DType> bias{};  ///< Of the additive bias that `run` takes.
   std::optional<Select> select{};
   std::vector<HookScalar> scalars{};
+  std::optional<KvScales> kv_scales{};
 
   /// Parses and checks a JSON spec. The result is resolved.
   static Spec from_json(std::string_view text);

@@ -8,6 +8,7 @@
 #include "plan/format.h"
 #include "plan/recipes.h"
 #include "plan/summary.h"
+#include "spec/storage.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -37,7 +38,10 @@ Recipe begin_recipe(const Spec& spec, Operation operation, std::string purpose, 
                 .facts = layout_facts(spec),
                 .choices = {Constant::integer("THREADS", threads.value, threads.reason)}};
   recipe.facts.push_back(Constant::alias("InputType", *spec.append.input_dtype));
-  if (operation != Operation::merge) recipe.choices.push_back(format_of(spec).choice());
+  if (operation != Operation::merge) {
+    extend(recipe.facts, format_facts(spec));
+    recipe.choices.push_back(format_choice(spec));
+  }
   return recipe;
 }
 
@@ -103,6 +107,12 @@ Recipe mla_append_recipe(const Spec& spec, Tuner& tuner) {
     unfit(operation, "v_head_dim is {}, which leaves no rope part; accepted: less than head_dim, or operation append",
           latent);
   }
+  if (spec.kv_scales && storage_of(spec, Side::k).values.channels > latent &&
+      latent % spec.kv_scales->block.value_or(spec.head_dim) != 0) {
+    unfit(operation,
+          "a scale of kv_scales spans the latent and the rope part; accepted: a block that divides "
+          "v_head_dim, a tail that holds the rope part, or operation append");
+  }
   if (spec.append.bias) unfit(operation, "append.bias is set; only operation append adds one");
   if (spec.append.qk_norm) unfit(operation, "append.qk_norm is set; only operation append applies it");
   if (rotates_on_write(spec) && spec.position_encoding.offset < latent) {
@@ -123,7 +133,7 @@ Recipe mla_gather_recipe(const Spec& spec, Tuner& tuner) {
                                "a request's last key become 0.",
                                tuner);
   const int bytes =
-      std::max(format_of(spec).code_bytes(spec.head_dim), row_bytes(spec.head_dim, *spec.append.input_dtype));
+      std::max(storage_of(spec, Side::k).values.bytes(), row_bytes(spec.head_dim, *spec.append.input_dtype));
   const int lanes = bytes > 1152 ? 16 : 8;
   choose_row_lanes(recipe, {lanes, "rows share a warp's look-ups, and still move in whole cache lines"}, tuner);
   return recipe;

@@ -12,26 +12,26 @@
 
 namespace attnjit::detail {
 
-// f16 holds every quantised value exactly and is the cheaper one to convert to. K must match Q, but V need not.
+// f16 holds every quantised value exactly and is the cheaper one to convert to. K must match Q, but V need not,
+// unless its values come with their scales.
 Operands wide_operands(const Spec& spec) {
   const DType scores = spec.dtype == DType::bf16 ? DType::bf16 : DType::f16;
-  return {scores, quantised(*spec.kv_dtype) && !spec.shared_kv ? DType::f16 : scores};
+  return {scores, quantised(*spec.kv_dtype) && !spec.shared_kv && !spec.kv_scales ? DType::f16 : scores};
 }
 
 int tile_bytes(int rows, int channels, DType dtype) { return rows * round_up(channels * bits(dtype) / 8, 128); }
 
-int team_slot_bytes(const Spec& spec, int team_keys) {
-  if (!quantised(*spec.kv_dtype)) return 0;
-  const Format format = format_of(spec);
-  const int channels = std::max(spec.head_dim, *spec.v_head_dim);
-  const int bytes = round_up(team_keys * format.code_bytes(channels), 16) + team_keys * format.scale_bytes(channels);
-  // A team reads 64 channels at once. The next team's start in the banks where those end.
-  const int read = format.code_bytes(64);
-  return round_up(bytes + read, 2 * read) - read;
+Storage widest_storage(const Spec& spec) {
+  return storage_of(spec, spec.head_dim >= *spec.v_head_dim ? Side::k : Side::v);
 }
 
-double key_bytes(const Spec& spec) {
-  return format_of(spec).row_bytes(spec.head_dim + (spec.shared_kv ? 0 : *spec.v_head_dim));
+int team_slot_bytes(const Spec& spec, int team_keys) {
+  if (!quantised(*spec.kv_dtype)) return 0;
+  const Storage row = widest_storage(spec);
+  const int bytes = round_up(team_keys * row.values.bytes(), 16) + team_keys * (row.tail_bytes() + row.scale_bytes());
+  // A team reads 64 channels at once. The next team's start in the banks where those end.
+  const int read = 64 * bits(*spec.kv_dtype) / 8;
+  return round_up(bytes + read, 2 * read) - read;
 }
 
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner) {
@@ -39,7 +39,7 @@ Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, in
   if (is_indexed(spec)) return Constant::integer("PREFETCH_KEYS", 0, "the previous kernel may write the lists");
   if (!target.dependent_launch()) return Constant::integer("PREFETCH_KEYS", 0, "this target starts no kernel early");
   const int bytes = 64 * kib / blocks_per_sm;
-  const Pick keys{std::min(512, static_cast<int>(bytes / key_bytes(spec))), "what arrives while a kernel ends"};
+  const Pick keys{std::min(512, bytes / key_bytes(spec)), "what arrives while a kernel ends"};
   return choice("PREFETCH_KEYS", tuner.pick(kernel_name(phase), "PREFETCH_KEYS", keys, 0, 1024));
 }
 
@@ -55,6 +55,7 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
   recipe.summary = attention_summary(spec);
   recipe.facts = item_facts(spec);
   extend(recipe.facts, score_facts(spec));
+  extend(recipe.facts, format_facts(spec));
   extend(recipe.facts,
          {
              Constant::flag("DECODE", phase == Phase::decode),
@@ -63,7 +64,7 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
              Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),
              Constant::alias("ValueType", operands.values, "the weights and V on the tensor cores"),
          });
-  recipe.choices = {walk_choice(spec), format_of(spec).choice()};
+  recipe.choices = {walk_choice(spec), format_choice(spec)};
   recipe.generated.push_back(hooks(spec));
   return recipe;
 }

@@ -8,6 +8,7 @@
 #include "codegen/recipe.h"
 #include "plan/target.h"
 #include "plan/tuner.h"
+#include "spec/storage.h"
 
 namespace attnjit::detail {
 
@@ -37,8 +38,8 @@ int tile_bytes(int rows, int channels, DType dtype);
 /// The bytes of a staging slot that belong to a team of 8 loading threads, or 0 for a cache that is not quantised.
 int team_slot_bytes(const Spec& spec, int team_keys);
 
-/// The bytes of K and V that one key takes in the cache.
-double key_bytes(const Spec& spec);
+/// That of K or of V, whichever has more channels.
+Storage widest_storage(const Spec& spec);
 
 /// The keys that a block asks the L2 cache for while the previous kernel ends.
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner);

@@ -1,7 +1,6 @@
 #include "plan/hopper_shape.h"
 
 #include "plan/facts.h"
-#include "plan/format.h"
 #include "plan/walk.h"
 #include "support/fail.h"
 
@@ -10,7 +9,7 @@ namespace {
 
 /// FP8 tensor cores pay in prefill, and serve the shapes whose fp32 totals fit in shared memory.
 Operands choose_operands(const Spec& spec, Phase phase) {
-  const bool stored = spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3;
+  const bool stored = spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3 && !spec.kv_scales;
   const bool fits =
       spec.head_dim % 16 == 0 && spec.head_dim <= 256 && *spec.v_head_dim % 16 == 0 && *spec.v_head_dim <= 128;
   if (phase == Phase::prefill && stored && fits && !spec.shared_kv && !rotates_on_read(spec) &&
@@ -94,8 +93,7 @@ Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) 
   const Spec& spec = shape.spec;
   const bool whole_boxes =
       spec.page_size % 8 == 0 && !is_indexed(spec) && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
-  const Format format = format_of(spec);
-  if (format.bits != 8 || format.channels_for_scale > 0 || !whole_boxes || rotates_on_read(spec)) {
+  if (bits(*spec.kv_dtype) != 8 || spec.kv_scales || !whole_boxes || rotates_on_read(spec)) {
     return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};
   }
   const int widest = std::max(spec.head_dim, *spec.v_head_dim);

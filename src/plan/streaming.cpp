@@ -3,7 +3,6 @@
 
 #include "plan/facts.h"
 #include "plan/family.h"
-#include "plan/format.h"
 #include "plan/walk.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
@@ -14,17 +13,18 @@ namespace {
 
 constexpr int streaming_warps = 4;
 constexpr int mma_rows = 16;
+constexpr int row_padding = 16;  // bytes, which also hold the row's scales
 
 struct StreamingShape {
   const Spec& spec;
   Pick keys{}, stages{}, blocks{};
 
   int widest() const { return std::max(spec.head_dim, *spec.v_head_dim); }
-  int padded_bytes(int channels) const { return round_up(format_of(spec).code_bytes(channels), 32); }
-  int row_stride() const { return padded_bytes(widest()) + 16; }
+  int padded_bytes(int channels) const { return round_up(channels * bits(*spec.kv_dtype) / 8, 32); }
+  int row_stride() const { return padded_bytes(widest()) + row_padding; }
   int stage_bytes() const { return keys.value / streaming_warps * row_stride(); }
   int columns() const {
-    return round_up(padded_bytes(*spec.v_head_dim) * 8 / format_of(spec).bits / streaming_warps, 8);
+    return round_up(padded_bytes(*spec.v_head_dim) * 8 / bits(*spec.kv_dtype) / streaming_warps, 8);
   }
   int result_bytes() const { return mma_rows * (streaming_warps * columns() + 8) * 4 + 512; }
   int warp_bytes() const { return std::max(stages.value * stage_bytes(), result_bytes()); }
@@ -37,7 +37,8 @@ StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tu
   StreamingShape shape{spec};
   const Pick most{shape.padded_bytes(shape.widest()) <= 128 ? 128 : 64, "a warp's part is about 4 KiB"};
   shape.keys = tuner.pick(kernel, "KEYS", keys_for_units(spec, most, 64), 64, 128, 64);
-  const int deep = std::clamp(1 + 8 * kib / (shape.stage_bytes() - 16 * shape.keys.value / streaming_warps), 3, 6);
+  const int deep =
+      std::clamp(1 + 8 * kib / (shape.stage_bytes() - row_padding * shape.keys.value / streaming_warps), 3, 6);
   shape.stages = tuner.pick(kernel, "STAGES", {deep, "8 KiB in flight for each warp saturate memory"}, 2, 8);
   while (shape.fitting_blocks(target) == 0 && !shape.stages.forced && shape.stages.value > 2) {
     shape.stages = {shape.stages.value - 1, "the most that shared memory allows"};
@@ -55,7 +56,8 @@ StreamingShape choose_streaming_shape(const Spec& spec, const Target& target, Tu
 }  // namespace
 
 bool can_stream(const Spec& spec) {
-  return !spec.shared_kv && !rotates_on_read(spec) && std::max(spec.head_dim, *spec.v_head_dim) <= 256;
+  return !spec.shared_kv && !rotates_on_read(spec) && std::max(spec.head_dim, *spec.v_head_dim) <= 256 &&
+         widest_storage(spec).scale_bytes() <= row_padding;
 }
 
 Recipe plan_streaming(const Spec& spec, const Target& target, Tuner& tuner) {

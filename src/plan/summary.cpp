@@ -13,8 +13,8 @@ namespace {
 using Phrases = std::vector<std::string>;
 
 std::string storage(const Spec& spec) {
-  if (spec.page_size == 0) return formatted("contiguous {}", name(*spec.kv_dtype));
-  return formatted("{} in pages of {}", name(*spec.kv_dtype), spec.page_size);
+  const std::string values = formatted("{}{}", name(*spec.kv_dtype), spec.kv_scales ? " with scales for each row" : "");
+  return spec.page_size == 0 ? "contiguous " + values : formatted("{} in pages of {}", values, spec.page_size);
 }
 
 std::string visibility(const Spec& spec) {

@@ -37,37 +37,13 @@ void read_outputs(const Spec& spec, const Batch& batch, const AttentionArgs& arg
   check_distinct("lse", args.lse);
 }
 
-/// Both tensors hold the same number of keys.
-void check_same_keys(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other) {
-  for (int i = 0; i < tensor.rank - 2; ++i) {
-    if (tensor.shape[i] != other.shape[i]) {
-      refuse("{} has size {} in dimension {}; accepted: that of {}, {}", name, tensor.shape[i], i, other_name,
-             other.shape[i]);
-    }
-  }
-}
-
-struct CacheNames {
-  const char *tensor, *block_scales, *channels, *codes, *blocks;
-};
-
-void read_cache(const Spec& spec, const Batch& batch, const CacheNames& names, int dim, const Tensor& tensor,
-                const Tensor& block_scales, CacheView& view, CacheView& scales_view) {
-  if (*spec.kv_dtype != DType::nvfp4) {
-    check_absent(names.block_scales, block_scales, "kv_dtype is not nvfp4");
-    view = cache_view(names.tensor, tensor, *spec.kv_dtype, spec, batch, {names.channels, dim});
-    return;
-  }
-  view = cache_view(names.tensor, tensor, DType::uint8, spec, batch, {names.codes, dim / 2});
-  scales_view = cache_view(names.block_scales, block_scales, DType::fp8_e4m3, spec, batch, {names.blocks, dim / 16});
-  check_same_keys(names.block_scales, block_scales, names.tensor, tensor);
-}
-
 void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
-  read_cache(spec, batch, {"k", "k_block_scales", "head_dim", "head_dim / 2", "head_dim / 16"}, spec.head_dim, args.k,
-             args.k_block_scales, params.k, params.k_block_scales);
+  const CacheViews k = cache_views(spec, batch, {Side::k, "k", args.k, args.k_block_scales, args.k_tail}, Access::read);
+  params.k = k.values;
+  params.k_block_scales = k.block_scales;
+  params.k_tail = k.tail;
   params.sizes.kv_rows = static_cast<int>(args.k.shape[args.k.rank - 3]);
-  params.k_scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec, params.batch.requests);
+  params.k_scale = cache_scale_param("k_scale", args.k_scale, spec, params.batch.requests);
   if (spec.shared_kv) {
     constexpr std::string_view why = "the spec has shared_kv, so V is part of k";
     check_absent("v", args.v, why);
@@ -75,9 +51,10 @@ void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args
     check_absent("v_block_scales", args.v_block_scales, why);
     return;
   }
-  read_cache(spec, batch, {"v", "v_block_scales", "v_head_dim", "v_head_dim / 2", "v_head_dim / 16"}, *spec.v_head_dim,
-             args.v, args.v_block_scales, params.v, params.v_block_scales);
-  params.v_scale = scale_param("v_scale", args.v_scale, *spec.kv_dtype, spec, params.batch.requests);
+  const CacheViews v = cache_views(spec, batch, {Side::v, "v", args.v, args.v_block_scales}, Access::read);
+  params.v = v.values;
+  params.v_block_scales = v.block_scales;
+  params.v_scale = cache_scale_param("v_scale", args.v_scale, spec, params.batch.requests);
   if (!batch.v_page_table) check_same_keys("v", args.v, "k", args.k);
 }
 

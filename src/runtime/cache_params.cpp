@@ -36,29 +36,9 @@ BatchParams key_params(const Spec& spec, const Batch& batch, std::string_view na
 
 CacheParams cache_params(const Spec& spec, const Batch& batch, const CacheTensors& cache, const int* table,
                          Access access) {
-  const Tensor& values = cache.values;
-  CacheParams params{};
-  if (*spec.kv_dtype == DType::nvfp4) {
-    const Tensor& scales = cache.block_scales;
-    params.values =
-        cache_view(cache.name, values, DType::uint8, spec, batch, {"channels / 2", cache.channels.size / 2});
-    params.block_scales = cache_view(cache.scales_name, scales, DType::fp8_e4m3, spec, batch,
-                                     {"channels / 16", cache.channels.size / 16});
-    for (int dim = 0; dim < values.rank - 2; ++dim) {
-      if (scales.shape[dim] != values.shape[dim]) {
-        refuse("{} has size {} in dimension {}; accepted: that of {}, {}", cache.scales_name, scales.shape[dim], dim,
-               cache.name, values.shape[dim]);
-      }
-    }
-    if (access == Access::write) check_distinct(cache.scales_name, scales);
-  } else {
-    params.values = cache_view(cache.name, values, *spec.kv_dtype, spec, batch, cache.channels);
-    check_absent(cache.scales_name, cache.block_scales, "kv_dtype is not nvfp4");
-  }
-  if (access == Access::write) check_distinct(cache.name, values);
-  params.table = table;
-  params.rows = static_cast<int>(values.shape[values.rank - 3]);
-  return params;
+  const CacheViews views = cache_views(spec, batch, cache, access);
+  return {views.values, views.block_scales, table, static_cast<int>(cache.values.shape[cache.values.rank - 3]),
+          views.tail};
 }
 
 View row_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch, Extent channels,

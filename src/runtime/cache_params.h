@@ -22,15 +22,6 @@ IndexArray index_array(std::string_view name, const Tensor& tensor, Extent lengt
 /// Checks the offsets of a ragged tensor, and the batch's keys for as many requests. Its queries are not read.
 BatchParams key_params(const Spec& spec, const Batch& batch, std::string_view name, const Tensor& offsets);
 
-/// K or V of a cache, as a call names it.
-struct CacheTensors {
-  std::string_view name;
-  const Tensor& values;
-  std::string_view scales_name;
-  const Tensor& block_scales;
-  Extent channels;
-};
-
 CacheParams cache_params(const Spec& spec, const Batch& batch, const CacheTensors& cache, const int* table,
                          Access access);
 

@@ -7,13 +7,6 @@ namespace attnjit {
 namespace detail {
 namespace {
 
-/// The same part of rows that start `channels` further on.
-template <class AnyView>
-AnyView from_channel(AnyView view, int channels, int element_bits) {
-  if (view.data != nullptr) view.data += channels * element_bits / 8;
-  return view;
-}
-
 void add_mla_queries(const Spec& spec, const TokenWrite& write, const MlaAppendArgs& args, MlaAppendParams& params) {
   const int latent = *spec.v_head_dim;
   const Extent heads{"heads", spec.heads};
@@ -24,7 +17,8 @@ void add_mla_queries(const Spec& spec, const TokenWrite& write, const MlaAppendA
   if (args.q_out) {
     params.q_latent.in = write.input("q", args.q, heads, {"v_head_dim", latent});
     params.q_latent.out = write.output("q_out", args.q_out, spec.dtype, heads, {"head_dim", spec.head_dim});
-    params.q_rope.out = from_channel(params.q_latent.out, latent, bits(spec.dtype));
+    params.q_rope.out = params.q_latent.out;
+    if (params.q_rope.out.data != nullptr) params.q_rope.out.data += latent * element_bytes(spec.dtype);
     params.q_rope.scale = params.q_latent.scale = write.scale("q_scale", args.q_scale, spec.dtype);
     params.q_rope.warps = params.q_latent.warps = write.warps(spec.heads);
     return;
@@ -55,15 +49,12 @@ void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream 
   add_mla_queries(spec, write, args, params);
 
   params.latent.warps = write.warps(1);
-  params.latent.scale = write.scale("k_scale", args.k_scale, *spec.kv_dtype);
-  params.latent.cache = cache_params(
-      spec, batch, {"cache", args.cache, "k_block_scales", args.k_block_scales, {"head_dim", spec.head_dim}},
-      params.tokens.batch.k_table, Access::write);
+  params.latent.scale = write.cache_scale("k_scale", args.k_scale);
+  params.latent.cache = cache_params(spec, batch, {Side::k, "cache", args.cache, args.k_block_scales, args.k_tail},
+                                     params.tokens.batch.k_table, Access::write);
 
   PartParams& rope = params.k_rope = params.latent;
   rope.in = row_view("k_rope", args.k_rope, input, batch, rope_part, args.latent);
-  rope.cache.values = from_channel(rope.cache.values, latent, bits(*spec.kv_dtype));
-  rope.cache.block_scales = from_channel(rope.cache.block_scales, latent / 16, 8);
   if (args.k_rope_out) {
     rope.out = row_view("k_rope_out", args.k_rope_out, input, batch, rope_part, args.latent);
     check_distinct("k_rope_out", args.k_rope_out);

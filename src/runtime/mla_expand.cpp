@@ -54,10 +54,8 @@ void Dispatch::mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream 
     refuse("fresh.k_rope has {} channels; accepted: those of cached.k_rope, {}", args.fresh.k_rope.shape[1],
            args.cached.k_rope.shape[1]);
   }
-  params.k = cache_params(spec, batch, {"k", args.k, "", {}, {"head_dim", spec.head_dim}}, params.batch.k_table,
-                          Access::write);
-  params.v = cache_params(spec, batch, {"v", args.v, "", {}, {"v_head_dim", *spec.v_head_dim}}, params.batch.v_table,
-                          Access::write);
+  params.k = cache_params(spec, batch, {Side::k, "k", args.k}, params.batch.k_table, Access::write);
+  params.v = cache_params(spec, batch, {Side::v, "v", args.v}, params.batch.v_table, Access::write);
   launch_warps(*program_, params.cached.warps + params.fresh.warps, &params, sizeof params, stream);
 }
 

@@ -78,6 +78,7 @@ inline constexpr auto tensor_fields<AttentionArgs> = std::to_array<TensorField<A
     {"bias", &AttentionArgs::bias, Content::bias},
     {"selected", &AttentionArgs::selected, Content::lists},
     {"selected_lens", &AttentionArgs::selected_lens, Content::lists},
+    {"k_tail", &AttentionArgs::k_tail, Content::cache},
 });
 
 template <>
@@ -117,6 +118,7 @@ inline constexpr auto tensor_fields<AppendArgs> = std::to_array<TensorField<Appe
     {"v_scale", &AppendArgs::v_scale, Content::scale},
     {"k_block_scales", &AppendArgs::k_block_scales, Content::cache, Access::write},
     {"v_block_scales", &AppendArgs::v_block_scales, Content::cache, Access::write},
+    {"k_tail", &AppendArgs::k_tail, Content::cache, Access::write},
 });
 
 template <>
@@ -134,6 +136,7 @@ inline constexpr auto tensor_fields<MlaAppendArgs> = std::to_array<TensorField<M
     {"q_scale", &MlaAppendArgs::q_scale, Content::scale},
     {"k_scale", &MlaAppendArgs::k_scale, Content::scale},
     {"k_block_scales", &MlaAppendArgs::k_block_scales, Content::cache, Access::write},
+    {"k_tail", &MlaAppendArgs::k_tail, Content::cache, Access::write},
 });
 
 template <>
@@ -144,6 +147,7 @@ inline constexpr auto tensor_fields<MlaGatherArgs> = std::to_array<TensorField<M
     {"starts", &MlaGatherArgs::starts, Content::indices},
     {"k_scale", &MlaGatherArgs::k_scale, Content::scale},
     {"k_block_scales", &MlaGatherArgs::k_block_scales, Content::cache},
+    {"k_tail", &MlaGatherArgs::k_tail, Content::cache},
 });
 
 template <>

@@ -22,6 +22,25 @@ int row_alignment(const Tensor& tensor) {
   return static_cast<int>(std::gcd<std::int64_t>(16, tensor.shape[tensor.rank - 1] * element_bytes(tensor.dtype)));
 }
 
+CacheView cache_view(std::string_view name, const Tensor& tensor, const StoredPart& part, int alignment,
+                     const Spec& spec, const Batch& batch) {
+  const Extent channels{part.formula, part.channels};
+  const Extent heads{"kv_heads", *spec.kv_heads};
+  if (spec.page_size > 0) {
+    check_tensor(name, tensor, part.dtype, {{"pages"}, {"page_size", spec.page_size}, heads, channels});
+  } else if (batch.kv_indptr) {
+    check_tensor(name, tensor, part.dtype, {{"kv_tokens"}, heads, channels});
+  } else {
+    check_tensor(name, tensor, part.dtype, {{"rows"}, {"max_len"}, heads, channels});
+    if (!batch.cache_rows && !batch.live_requests && batch.kv_lens && tensor.shape[0] < batch.kv_lens.shape[0]) {
+      refuse("{} has {} rows; accepted without cache_rows: at least one for each of the {} requests", name,
+             tensor.shape[0], batch.kv_lens.shape[0]);
+    }
+  }
+  check_rows(name, tensor, std::min(alignment, row_alignment(tensor)));
+  return {view_of(tensor, tensor.rank - 3), static_cast<unsigned>(tensor.rank == 4 ? tensor.shape[0] : 1)};
+}
+
 }  // namespace
 
 long long byte_stride(const Tensor& tensor, int dim) {
@@ -42,22 +61,36 @@ View token_view(std::string_view name, const Tensor& tensor, DType dtype, const 
   return view_of(tensor, row_dim);
 }
 
-CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
-                     Extent channels) {
-  const Extent heads{"kv_heads", *spec.kv_heads};
-  if (spec.page_size > 0) {
-    check_tensor(name, tensor, dtype, {{"pages"}, {"page_size", spec.page_size}, heads, channels});
-  } else if (batch.kv_indptr) {
-    check_tensor(name, tensor, dtype, {{"kv_tokens"}, heads, channels});
-  } else {
-    check_tensor(name, tensor, dtype, {{"rows"}, {"max_len"}, heads, channels});
-    if (!batch.cache_rows && !batch.live_requests && batch.kv_lens && tensor.shape[0] < batch.kv_lens.shape[0]) {
-      refuse("{} has {} rows; accepted without cache_rows: at least one for each of the {} requests", name,
-             tensor.shape[0], batch.kv_lens.shape[0]);
+void check_same_keys(std::string_view name, const Tensor& tensor, std::string_view other_name, const Tensor& other) {
+  for (int i = 0; i < tensor.rank - 2; ++i) {
+    if (tensor.shape[i] != other.shape[i]) {
+      refuse("{} has size {} in dimension {}; accepted: that of {}, {}", name, tensor.shape[i], i, other_name,
+             other.shape[i]);
     }
   }
-  check_rows(name, tensor, row_alignment(tensor));
-  return {view_of(tensor, tensor.rank - 3), static_cast<unsigned>(tensor.rank == 4 ? tensor.shape[0] : 1)};
+}
+
+CacheViews cache_views(const Spec& spec, const Batch& batch, const CacheTensors& cache, Access access) {
+  const Storage storage = storage_of(spec, cache.side);
+  const auto view = [&](std::string_view name, const Tensor& tensor, const StoredPart& part, int alignment) {
+    const CacheView checked = cache_view(name, tensor, part, alignment, spec, batch);
+    check_same_keys(name, tensor, cache.name, cache.values);
+    if (access == Access::write) check_distinct(name, tensor);
+    return checked;
+  };
+  CacheViews views{view(cache.name, cache.values, storage.values, storage.alignment), {}, {}};
+  const char* scales = cache.side == Side::k ? "k_block_scales" : "v_block_scales";
+  if (storage.block_scales) {
+    views.block_scales = view(scales, cache.block_scales, *storage.block_scales, 16);
+  } else {
+    check_absent(scales, cache.block_scales, "kv_dtype is not nvfp4, and the spec has no kv_scales");
+  }
+  if (storage.tail) {
+    views.tail = view("k_tail", cache.tail, *storage.tail, 16);
+  } else {
+    check_absent("k_tail", cache.tail, "the spec has no kv_scales.tail");
+  }
+  return views;
 }
 
 Scale head_factors(std::string_view name, const Tensor& tensor, int requests, Extent heads) {
@@ -76,6 +109,15 @@ Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, con
     refuse("{} was given, but its tensor is {}; only quantised tensors take a scale", name, attnjit::name(stored));
   }
   return head_factors(name, tensor, requests, or_one({"1 or kv_heads", *spec.kv_heads}, tensor, tensor.rank - 1));
+}
+
+void check_cache_takes_scale(const Spec& spec, std::string_view name, const Tensor& tensor) {
+  if (spec.kv_scales) check_absent(name, tensor, "with kv_scales each row has scales of its own");
+}
+
+Scale cache_scale_param(std::string_view name, const Tensor& tensor, const Spec& spec, int requests) {
+  check_cache_takes_scale(spec, name, tensor);
+  return scale_param(name, tensor, *spec.kv_dtype, spec, requests);
 }
 
 }  // namespace attnjit::detail

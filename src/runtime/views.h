@@ -6,6 +6,8 @@
 #include "attnjit/attention.h"
 #include "attnjit/spec.h"
 #include "runtime/checks.h"
+#include "runtime/tensor_fields.h"
+#include "spec/storage.h"
 
 namespace attnjit::detail {
 
@@ -21,14 +23,33 @@ long long byte_stride(const Tensor& tensor, int dim);
 View token_view(std::string_view name, const Tensor& tensor, DType dtype, const Batch& batch,
                 std::initializer_list<Extent> inner, const Tensor& like = {});
 
-/// Checks K, V or their block scales, in the form that the spec and the batch call for.
-CacheView cache_view(std::string_view name, const Tensor& tensor, DType dtype, const Spec& spec, const Batch& batch,
-                     Extent channels);
+/// K or V of a cache, as a call names it.
+struct CacheTensors {
+  Side side;
+  std::string_view name;
+  Tensor values;
+  Tensor block_scales{};
+  Tensor tail{};
+};
+
+struct CacheViews {
+  CacheView values, block_scales, tail;
+};
+
+/// Checks the tensors, in the form that the spec and the batch call for.
+CacheViews cache_views(const Spec& spec, const Batch& batch, const CacheTensors& cache, Access access);
+
+/// Both tensors of a cache hold the same number of keys.
+void check_same_keys(std::string_view name, const Tensor& tensor, std::string_view other_name, const Tensor& other);
 
 /// Checks f32 `[heads]` or `[requests, heads]`, where a size of 1 is broadcast.
 Scale head_factors(std::string_view name, const Tensor& tensor, int requests, Extent heads);
 
 /// Checks the optional scale of a tensor that is stored as `stored`.
 Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec, int requests);
+
+/// The same for K or V of the spec's cache.
+Scale cache_scale_param(std::string_view name, const Tensor& tensor, const Spec& spec, int requests);
+void check_cache_takes_scale(const Spec& spec, std::string_view name, const Tensor& tensor);
 
 }  // namespace attnjit::detail

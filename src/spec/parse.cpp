@@ -68,6 +68,14 @@ std::optional<Select> read_select(const Json& json) {
                 .queries = json["queries"].value_or(usual.queries)};
 }
 
+std::optional<KvScales> read_kv_scales(const Json& json) {
+  if (!json) return std::nullopt;
+  json.allow_keys({"block", "type", "tail"});
+  return KvScales{.block = json["block"].maybe<int>(),
+                  .type = json["type"].choice(scale_type_names, ScaleType::f32),
+                  .tail = json["tail"].value_or(0)};
+}
+
 std::optional<RopeScaling> read_scaling(const Json& json) {
   if (!json) return std::nullopt;
   json.allow_keys({"rope_type", "type", "factor", "original_max_position_embeddings", "attention_factor",
@@ -190,7 +198,8 @@ Spec read_spec(const Json& json) {
                    "batch_invariant",
                    "bias",
                    "select",
-                   "scalars"});
+                   "scalars",
+                   "kv_scales"});
   Spec spec;
   spec.heads = json["heads"].as<int>();
   spec.kv_heads = json["kv_heads"].maybe<int>();
@@ -214,6 +223,7 @@ Spec read_spec(const Json& json) {
   spec.bias = json["bias"].maybe<DType>();
   spec.select = read_select(json["select"]);
   spec.scalars = read_named(json["scalars"], read_scalar);
+  spec.kv_scales = read_kv_scales(json["kv_scales"]);
   return spec;
 }
 

@@ -52,6 +52,10 @@ ordered_json json_of(const Select& select) {
           {"queries", select.queries}};
 }
 
+ordered_json json_of(const KvScales& scales) {
+  return {{"block", or_null(scales.block)}, {"type", name_in(scale_type_names, scales.type)}, {"tail", scales.tail}};
+}
+
 ordered_json json_of(const RopeScaling& scaling) {
   return without_nulls({
       {"rope_type", name_in(rope_type_names, scaling.rope_type)},
@@ -118,6 +122,7 @@ ordered_json json_of(const Spec& given) {
       {"v_head_dim", *spec.v_head_dim},
       {"dtype", name(spec.dtype)},
       {"kv_dtype", name(*spec.kv_dtype)},
+      {"kv_scales", spec.kv_scales ? json_of(*spec.kv_scales) : ordered_json()},
       {"out_dtype", name(*spec.out_dtype)},
       {"page_size", spec.page_size},
       {"mask", json_of(spec.mask)},

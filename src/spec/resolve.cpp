@@ -57,6 +57,25 @@ void resolve_dtypes(Spec& spec) {
   }
 }
 
+void check_kv_scales(const Spec& spec) {
+  const auto [block, type, tail] = *spec.kv_scales;
+  check_dtype("with kv_scales, kv_dtype", *spec.kv_dtype, {DType::fp8_e4m3, DType::int8});
+  check_dtype("with kv_scales, append.input_dtype", *spec.append.input_dtype, {DType::f16, DType::bf16, DType::f32});
+  check_enum("kv_scales.type", type, scale_type_names);
+  if (tail != 0 && !spec.shared_kv) reject("kv_scales.tail is {}; without shared_kv it must be 0", tail);
+  if (tail != 0 && (tail < 0 || tail >= spec.head_dim || tail % 64 != 0 || spec.head_dim % 64 != 0)) {
+    reject("kv_scales.tail is {}; it must be below head_dim, which is {}, and both must be multiples of 64", tail,
+           spec.head_dim);
+  }
+  if (!block) return;
+  if (block != 32 && block != 64 && block != 128 && block != 256) {
+    reject("kv_scales.block is {}; it must be 32, 64, 128 or 256, or null for one scale in each row", *block);
+  }
+  for (const int codes : {spec.head_dim - tail, spec.shared_kv ? 0 : *spec.v_head_dim}) {
+    if (codes % *block != 0) reject("kv_scales.block is {}; it must divide a row's {} codes", *block, codes);
+  }
+}
+
 void resolve_mask(Mask& mask) {
   if (mask.sink_tokens == 0) mask.sink_tokens.reset();
   if (mask.window) check_range("mask.window", *mask.window, 1, limits::kv_len);
@@ -124,6 +143,7 @@ Spec Spec::resolved() const {
   Spec spec = *this;
   detail::resolve_shape(spec);
   detail::resolve_dtypes(spec);
+  if (kv_scales) detail::check_kv_scales(spec);
   detail::resolve_mask(spec.mask);
   if (select) detail::check_select(*select);
   spec.scale = scale.value_or(1 / std::sqrt(head_dim));

@@ -16,16 +16,18 @@ struct Use {
 // clang-format off
 constexpr Use uses[] = {
     {"attention prefill decode",
-     "heads kv_heads head_dim v_head_dim dtype kv_dtype out_dtype page_size mask select scale softcap bias sinks "
-     "position_encoding shared_kv score_mod mask_mod tensors scalars batch_invariant"},
+     "heads kv_heads head_dim v_head_dim dtype kv_dtype kv_scales out_dtype page_size mask select scale softcap bias "
+     "sinks position_encoding shared_kv score_mod mask_mod tensors scalars batch_invariant"},
     {"schedule",
-     "heads kv_heads head_dim v_head_dim kv_dtype page_size mask select bias shared_kv mask_mod batch_invariant"},
+     "heads kv_heads head_dim v_head_dim kv_dtype kv_scales page_size mask select bias shared_kv mask_mod "
+     "batch_invariant"},
     {"survey",            "heads kv_heads page_size mask select bias mask_mod tensors scalars"},
     {"combine",           "heads kv_heads v_head_dim out_dtype select"},
     {"check",             "page_size mask select bias"},
     {"merge",             "heads v_head_dim out_dtype"},
-    {"append mla_append", "heads kv_heads head_dim v_head_dim dtype kv_dtype page_size position_encoding shared_kv append"},
-    {"mla_gather",        "head_dim kv_dtype page_size append"},
+    {"append mla_append",
+     "heads kv_heads head_dim v_head_dim dtype kv_dtype kv_scales page_size position_encoding shared_kv append"},
+    {"mla_gather",        "head_dim kv_dtype kv_scales page_size append"},
     {"mla_expand",        "heads head_dim v_head_dim kv_dtype page_size"},
 };
 // clang-format on

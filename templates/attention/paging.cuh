@@ -41,7 +41,7 @@ struct TileSource {
 // `place(key in the team, byte)` is where a byte goes.
 template <int BYTES, int PADDED = BYTES, class Place>
 DEVICE void gather(const TileSource& source, const CacheView& cache, Place place) {
-  constexpr int WIDTH = BYTES % 4 == 0 ? gcd(BYTES, 16) : 1;  // of one copy
+  constexpr int WIDTH = BYTES % 4 == 0 ? gcd(BYTES, ROW_ALIGNMENT) : 1;  // of one copy
   constexpr int COPIES = PADDED / WIDTH;
   constexpr int AT_ONCE = gcd(COPIES <= 2 ? 8 / COPIES : COPIES <= 4 ? 2 : 1, RUN_KEYS);  // narrow rows share a copy
   constexpr int ROW_MEMBERS = 8 / AT_ONCE;

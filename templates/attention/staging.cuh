@@ -3,16 +3,21 @@
 #include "attention/paging.cuh"
 #include FORMAT
 
-// A team's part of a slot: its rows of codes, then their block scales. TEAM_SLOT_BYTES spreads teams over the banks.
+// A team's part of a slot: its rows of codes, their tails, and their block scales. TEAM_SLOT_BYTES spreads teams over
+// the banks.
 template <int CHANNELS> struct StagedRows {
   static constexpr int CODE_BYTES = Format::code_bytes(CHANNELS);
   static constexpr int SCALE_BYTES = Format::scale_bytes(CHANNELS);
-  static constexpr int SCALES_START = round_up(TEAM_KEYS * CODE_BYTES, 16);
+  static constexpr int TAIL_BYTES = CHANNELS == HEAD_DIM ? 2 * TAIL : 0;
+  static constexpr int TAILS_START = round_up(TEAM_KEYS * CODE_BYTES, 16);
+  static constexpr int SCALES_START = TAILS_START + TEAM_KEYS * TAIL_BYTES;
   static_assert(SCALES_START + TEAM_KEYS * SCALE_BYTES <= TEAM_SLOT_BYTES);
   u32 base;
 
   DEVICE explicit StagedRows(u32 slot) : base(slot + team() * TEAM_SLOT_BYTES) {}
-  DEVICE SharedRow row(int key) const { return {base + key * CODE_BYTES, base + SCALES_START + key * SCALE_BYTES}; }
+  DEVICE SharedRow row(int key) const {
+    return {base + key * CODE_BYTES, base + SCALES_START + key * SCALE_BYTES, base + TAILS_START + key * TAIL_BYTES};
+  }
 
   DEVICE void fetch(const TileSource& source, const CacheView& codes, const CacheView& scales) const {
     gather<CODE_BYTES>(source, codes, [&](int key, int byte) { return row(key).codes + byte; });
@@ -40,7 +45,10 @@ template <int CHANNELS> struct StagedRows {
 
 DEVICE void gather_staged(const AttentionParams& p, const TileSource& source, bool is_keys, u32 slot) {
   if (is_keys) {
-    StagedRows<HEAD_DIM>(slot).fetch(source, p.k, p.k_block_scales);
+    const StagedRows<HEAD_DIM> rows(slot);
+    rows.fetch(source, p.k, p.k_block_scales);
+    if constexpr (TAIL > 0)
+      gather<2 * TAIL>(source, p.k_tail, [&](int key, int byte) { return rows.row(key).tail + byte; });
   } else {
     StagedRows<V_DIM>(slot).fetch(source, p.v, p.v_block_scales);
   }

@@ -49,7 +49,8 @@ struct Place {
   }
 
   DEVICE CacheRow row_of(const CacheParams& cache, int head) const {
-    return {address(cache.values, page, row, head), address(cache.block_scales, page, row, head)};
+    return {address(cache.values, page, row, head), address(cache.block_scales, page, row, head),
+            address(cache.tail, page, row, head)};
   }
 };
 

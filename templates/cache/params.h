@@ -11,9 +11,10 @@ struct IndexArray {
 // K or V of a cache. Nothing outside its pages and `rows` is touched, whatever the indices say.
 struct CacheParams {
   CacheView values;
-  CacheView block_scales;  // nvfp4
-  const int* table;        // the batch's k_table or v_table
-  int rows;                // tokens in each page
+  CacheView block_scales;
+  const int* table;  // the batch's k_table or v_table
+  int rows;          // tokens in each page
+  CacheView tail;
 };
 
 // Where the new tokens belong.

@@ -18,7 +18,8 @@ template <Role ROLE, int HEAD_COUNT, int CHANNELS, int FIRST = 0> struct Part {
   static constexpr int DIM = CHANNELS;
   static constexpr int FIRST_CHANNEL = FIRST;
 
-  static constexpr int RUN = round_up(ceil_div(DIM, 32), QUERY ? PIECE : Format::BLOCK);
+  static constexpr int LEAST_RUN = round_up(ceil_div(DIM, 32), QUERY ? PIECE : Format::BLOCK);
+  static constexpr int RUN = ROW_SCALES && !QUERY ? power_of_two_from(LEAST_RUN) : LEAST_RUN;  // has only one scale
   static constexpr int PIECES = RUN / PIECE;
   static constexpr int LANES = power_of_two_from(ceil_div(DIM, RUN));
   static constexpr int PASSES = ceil_div(COUNT < WARP_HEADS ? COUNT : WARP_HEADS, 32 / LANES);

@@ -14,6 +14,11 @@ template <int LANES> DEVICE u32 group_votes(bool vote) {
   return __ballot_sync(ALL_LANES, vote) >> group_in_warp<LANES>() * LANES & ALL_LANES >> (32 - LANES);
 }
 
+template <int LANES> DEVICE float group_max(float value) {
+  UNROLL for (int bit = 1; bit < LANES; bit *= 2) value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, bit));
+  return value;
+}
+
 template <int LANES> DEVICE float group_sum(float value) {
   UNROLL for (int bit = 1; bit < LANES; bit *= 2) value += __shfl_xor_sync(ALL_LANES, value, bit);
   return value;

@@ -33,11 +33,22 @@ template <class T, class P> DEVICE void store_run(char* head, const RoundedRun<P
   }
 }
 
+// The scale of the block that the lane's run is in.
+template <class P, class Scaled = Format> DEVICE float own_scale(const float* x) {
+  constexpr int LANES = SCALE_BLOCK > 0 && SCALE_BLOCK <= P::DIM ? SCALE_BLOCK / P::RUN : P::LANES;
+  const RoundedRun<P> run(x);
+  float largest = 0;
+  UNROLL for (int j = 0; j < P::RUN; ++j) largest = fmaxf(largest, fabsf(run.rounded[j]));
+  if (Scaled::is_in_tail((P::FIRST_CHANNEL + P::channel()) / PIECE)) largest = 0;
+  return Scaled::scale_for(group_max<LANES>(largest));
+}
+
 template <class P> DEVICE void store_in_cache(CacheRow row, const RoundedRun<P>& run, float scale) {
   const float* x = run.template to_become<CacheType>();
   UNROLL for (int i = 0; i < P::RUN / Format::BLOCK; ++i) {
     const int first = i * Format::BLOCK;
-    if (P::has_piece(first / PIECE)) Format::write(row, P::channel() / Format::BLOCK + i, x + first, scale);
+    if (P::has_piece(first / PIECE))
+      Format::write(row, (P::FIRST_CHANNEL + P::channel()) / Format::BLOCK + i, x + first, scale);
   }
 }
 
@@ -88,6 +99,7 @@ template <class P> DEVICE void write_heads(const NewTokens& tokens, const PartPa
     UNROLL for (int j = 0; j < P::RUN; ++j) x[j] = BIAS ? inputs[pass][j] + biases[pass][j] : inputs[pass][j];
     if constexpr (QK_NORM && !P::VALUE) normalise<P>(x, weights);
     if constexpr (ROTATE && P::TAKES_ROPE) rotor.rotate(x);
+    if constexpr (ROW_SCALES && !P::QUERY) scales[pass] = own_scale<P>(x);
     if (part.has_head(pass)) store_head<P>(params, at, place, part.head(pass), x, scales[pass]);
   }
 }

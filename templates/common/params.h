@@ -58,6 +58,7 @@ struct AttentionParams {
   StepLists step_lists;
   BiasParams bias;
   MaskParams mask;
+  CacheView k_tail;
 };
 
 struct CombineParams {

@@ -18,14 +18,8 @@ struct Format {
 
   template <class Row> DEVICE static Stored read(Row row, int piece) { return load_nth<Stored>(row.codes, piece); }
 
-  template <class To> DEVICE static u32 widen_pair(u32 bytes, int pair) {
-    if constexpr (SAME<CacheType, E4M3>) return widen_e4m3<To>(bytes, pair);
-    if constexpr (SAME<CacheType, E5M2>) return widen_e5m2<To>(bytes, pair);
-    return widen_int8<To>(bytes, pair);
-  }
-
   template <class To> DEVICE static Vector<u32, 4> widen(Stored stored) {
-    return widen_piece(stored, [](u32 bytes, int pair) { return widen_pair<To>(bytes, pair); });
+    return widen_piece(stored, [](u32 bytes, int pair) { return widen_codes<To>(bytes, pair); });
   }
 
   template <class To> DEVICE static Piece<To> restore(Stored stored, float scale) {
@@ -33,7 +27,7 @@ struct Format {
   }
 
   template <class To> DEVICE static void unpack(u32* pairs, u32 word, SharedRow, SharedRow, int) {
-    UNROLL for (int i = 0; i < PACKING; ++i) pairs[i] = widen_pair<To>(permute_bytes(word, 0, 0x3120), i);
+    UNROLL for (int i = 0; i < PACKING; ++i) pairs[i] = widen_codes<To>(permute_bytes(word, 0, 0x3120), i);
   }
 
   DEVICE static void write(CacheRow row, int block, const float* x, float scale) {

@@ -2,7 +2,7 @@
 #pragma once
 #include "ptx/memory.cuh"
 
-template <class Address> struct StoredRow { Address codes, scales; };
+template <class Address> struct StoredRow { Address codes, scales, tail; };
 
 // The n-th T from an address.
 template <class T> DEVICE T load_nth(u32 from, int n) { return load_shared<T>(from + n * static_cast<int>(sizeof(T))); }

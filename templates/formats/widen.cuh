@@ -36,6 +36,12 @@ template <class To> DEVICE u32 widen_int8(u32 bytes, int pair) {
   }
 }
 
+template <class To> DEVICE u32 widen_codes(u32 bytes, int pair) {
+  if constexpr (SAME<CacheType, E4M3>) return widen_e4m3<To>(bytes, pair);
+  if constexpr (SAME<CacheType, E5M2>) return widen_e5m2<To>(bytes, pair);
+  return widen_int8<To>(bytes, pair);
+}
+
 // 8 codes, by one of the functions above.
 template <class WidenPair> DEVICE Vector<u32, 4> widen_piece(Vector<u32, 2> bytes, WidenPair widen_pair) {
   Vector<u32, 4> wide;

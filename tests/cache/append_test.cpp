@@ -25,6 +25,8 @@ std::string mla(const std::string& keys) {
 std::string mla_rope() { return rope(R"("dim": 64, "offset": 512, "pairing": "interleaved")"); }
 
 /// Enough for three rounds of the search, with runs of empty ones.
+constexpr const char* record_656 = R"("kv_dtype": "fp8_e4m3", "kv_scales": {"block": 128, "tail": 64})";
+
 std::vector<Lengths> many_requests() {
   std::vector<Lengths> requests(1100);
   for (int n = 0; n < std::ssize(requests); ++n) {
@@ -113,6 +115,16 @@ std::vector<WriteCase> options() {
        .positions = int32,
        .no_batch = true,
        .split_table = true},
+      {.name = "scale_for_each_row",
+       .spec = R"("heads": 3, "head_dim": 48, "v_head_dim": 136, "page_size": 4, "kv_dtype": "int8", "kv_scales": {})" +
+               rope() + norm_and_bias,
+       .k_out = true},
+      {.name = "record_584_portable",
+       .spec = R"("heads": 2, "kv_heads": 1, "head_dim": 512, "shared_kv": true, "page_size": 2, "kv_dtype": "fp8_e4m3",
+                  "kv_scales": {"block": 64, "type": "e8m0", "tail": 64})",
+       .portable = true,
+       .k_out = true},
+      {.name = "record_656", .spec = mla(record_656) + mla_rope(), .k_out = true},
       {.name = "nvfp4_portable",
        .spec = R"("heads": 3, "head_dim": 48, "page_size": 4, "kv_dtype": "nvfp4")" + rope() + norm_and_bias,
        .layout = {.scales = Scales::per_head},
@@ -198,6 +210,7 @@ std::vector<WriteCase> latent_writes() {
       {.name = "fp8_queries",
        .spec = mla(R"("dtype": "fp8_e4m3", "append": {"angles": "table"})") + rope(R"("dim": 32, "offset": 528)"),
        .q_out = true},
+      {.name = "record_656", .spec = mla(record_656) + mla_rope(), .k_out = true},
       {.name = "nvfp4", .spec = mla(R"("kv_dtype": "nvfp4")") + mla_rope(), .k_out = true},
   };
   for (WriteCase& test : cases) test.operation = Operation::mla_append;

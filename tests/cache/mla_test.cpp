@@ -4,6 +4,7 @@
 
 #include "cache/stage.h"
 #include "reference/numbers.h"
+#include "reference/stored_row.h"
 
 namespace attnjit::cache_test {
 namespace {
@@ -43,14 +44,11 @@ void fill_cache(Stage& stage, const Tensor& cache) {
   for (std::int64_t i = 0; i < cache.elements(); ++i) address(cache, {})[i] = std::byte(random_bits(5, i));
 }
 
-std::vector<double> dequantised(const AttentionArgs& cache, const Request& request, int key) {
+std::vector<double> dequantised(const Problem& problem, const Request& request, int key) {
+  const AttentionArgs& cache = problem.args;
+  const auto part = [&](const Tensor& all) { return all ? bytes(request.key(all, key)) : std::vector<std::byte>(); };
   std::vector<double> row(576);
-  const std::byte* stored = address(request.key(cache.k, key), {});
-  if (cache.k_block_scales) {
-    decode_nvfp4(stored, address(request.key(cache.k_block_scales, key), {}), row);
-  } else {
-    decode(cache.k.dtype, stored, row);
-  }
+  decode_row(problem.spec, {part(cache.k), part(cache.k_block_scales), part(cache.k_tail)}, row);
   for (double& value : row) value = static_cast<float>(value * (cache.k_scale ? get(cache.k_scale, {0}) : 1));
   return row;
 }
@@ -63,6 +61,7 @@ void check_gather(const Rig& rig, GatherCase test) {
   Stage stage(rig, problem.memory);
   fill_cache(stage, problem.args.k);
   fill_cache(stage, problem.args.k_block_scales);
+  fill_cache(stage, problem.args.k_tail);
 
   std::vector<int> starts(request_slots(problem.batch));
   std::vector<int> counts(starts.size(), 1);  // The rows of dead requests stay untouched.
@@ -80,7 +79,8 @@ void check_gather(const Rig& rig, GatherCase test) {
                          .offsets = stage.up(stage.indices(offsets, test.offsets)),
                          .starts = test.ranges ? stage.up(stage.indices(starts, test.offsets)) : Tensor{},
                          .k_scale = stage.up(problem.args.k_scale),
-                         .k_block_scales = stage.up(problem.args.k_block_scales)});
+                         .k_block_scales = stage.up(problem.args.k_block_scales),
+                         .k_tail = stage.up(problem.args.k_tail)});
 
   const Tensor found = stage.down(out);
   for (const Request& request : requests) {
@@ -88,7 +88,7 @@ void check_gather(const Rig& rig, GatherCase test) {
       const int key = starts[request.index] + i;
       const int row = offsets[request.index] + i;
       const std::vector<double> real =
-          key < request.kv_len ? dequantised(problem.args, request, key) : std::vector<double>(576);
+          key < request.kv_len ? dequantised(problem, request, key) : std::vector<double>(576);
       for (int j = 0; j < 576; ++j) {
         const double value = get(found, {row, j});
         ASSERT_TRUE(std::isnan(real[j]) ? std::isnan(value) : value == round_to(out.dtype, real[j]))
@@ -115,6 +115,7 @@ std::vector<GatherCase> gather_cases() {
       {"e4m3_portable", R"("page_size": 5, "dtype": "fp8_e4m3")", {}, int32, true, true},
       {"e5m2_linear", R"("kv_dtype": "fp8_e5m2")", {.keys = KeyForm::linear_rows}},
       {"int8_contiguous", R"("kv_dtype": "int8", "dtype": "f16")"},
+      {"record_656", R"("page_size": 8, "kv_dtype": "fp8_e4m3", "kv_scales": {"block": 128, "tail": 64})"},
       {"nvfp4", R"("page_size": 1, "kv_dtype": "nvfp4")"},
   };
 }

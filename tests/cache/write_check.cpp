@@ -8,6 +8,7 @@
 
 #include "reference/numbers.h"
 #include "reference/parallel.h"
+#include "reference/stored_row.h"
 #include "runtime/tensor_fields.h"
 #include "spec/rope.h"
 #include "spec/traits.h"
@@ -72,8 +73,8 @@ class WriteCheck {
 
   /// Rows that pass are copied to the host's tensors, which must then match the device's in every byte.
   void judge() {
-    const std::array outputs{q_target(),    host_.k_out,          host_.k_cache,
-                             host_.v_cache, host_.k_block_scales, host_.v_block_scales};
+    const std::array outputs{q_target(),           host_.k_out,          host_.k_cache, host_.v_cache,
+                             host_.k_block_scales, host_.v_block_scales, host_.k_tail};
     found_ = {.k_cache = stage_.down(host_.k_cache),
               .v_cache = stage_.down(host_.v_cache),
               .q_out = stage_.down(q_target()),
@@ -127,7 +128,8 @@ class WriteCheck {
     host_.v_cache = reader.v;
     host_.k_block_scales = reader.k_block_scales;
     host_.v_block_scales = reader.v_block_scales;
-    for (const Tensor& cache : {reader.k, reader.v, reader.k_block_scales, reader.v_block_scales}) {
+    host_.k_tail = reader.k_tail;
+    for (const Tensor& cache : {reader.k, reader.v, reader.k_block_scales, reader.v_block_scales, reader.k_tail}) {
       stage_.fill_buffer(cache, untouched);
     }
     if (test_.q_out) host_.q_out = per_token(spec_.dtype, {spec_.heads, spec_.head_dim});
@@ -218,7 +220,8 @@ class WriteCheck {
             .rope_table = args.rope_table,
             .q_scale = args.q_scale,
             .k_scale = args.k_scale,
-            .k_block_scales = args.k_block_scales};
+            .k_block_scales = args.k_block_scales,
+            .k_tail = args.k_tail};
   }
 
   static Tensor row(const Tensor& tensor, const Token& token, int head) {
@@ -302,11 +305,18 @@ class WriteCheck {
     };
     const float scale = scale_of(of_v ? host_.v_scale : host_.k_scale, head);
     const Tensor kept = cached(host_.k_cache, host_.v_cache);
-    if (spec_.kv_dtype != DType::nvfp4) {
+    if (!host_.k_block_scales) {
       return accept(of_v ? "V" : "K", token, head, exact, scale, cached(found_.k_cache, found_.v_cache), kept);
     }
     std::vector<double> rounded = of_v ? exact.values : read(row(found_.k_out, token, head));
     for (double& value : rounded) value = round_to(rounded_, value);
+    if (spec_.kv_scales) {
+      const reference::StoredRow stored = encode_scaled_row(spec_, rounded);
+      std::ranges::copy(stored.values, address(kept, {}));
+      std::ranges::copy(stored.block_scales, address(cached(host_.k_block_scales, host_.v_block_scales), {}));
+      if (host_.k_tail) std::ranges::copy(stored.tail, address(cached(host_.k_tail, {}), {}));
+      return;
+    }
     const float global =
         test_.global_scales.empty() ? 1 / scale : static_cast<float>(test_.global_scales[of_v ? 1 : 0]);
     encode_nvfp4(rounded, global, address(kept, {}), address(cached(host_.k_block_scales, host_.v_block_scales), {}));

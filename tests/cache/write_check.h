@@ -20,7 +20,7 @@ struct WriteCase {
 
   bool q = true;
   bool q_out = false;
-  bool k_out = false;  ///< In place if the inputs are packed. nvfp4 needs it: its codes are judged from it.
+  bool k_out = false;  ///< In place if the inputs are packed. Block scales need it: codes are judged from it.
   /// Each request's tokens go to its new slots in reverse, and every third is skipped.
   std::optional<DType> slots{};
   std::optional<DType> positions{};  ///< Random ones: up to 2^20, or within the table.

@@ -109,6 +109,11 @@ Spec draw_unchecked_spec(Dice& dice) {
                    .per = dice.pick({SelectPer::query, SelectPer::kv_head, SelectPer::head}),
                    .queries = dice.pick({1, 64, 128, dice.size(300)})};
   }
+  if ((spec.kv_dtype == fp8_e4m3 || spec.kv_dtype == int8) && dice.one_in(2)) {
+    spec.kv_scales = {.type = dice.pick({ScaleType::f32, ScaleType::e8m0})};
+    if (dice.one_in(2)) spec.kv_scales->block = dice.pick({32, 64, 128});
+    if (spec.shared_kv && dice.one_in(2)) spec.kv_scales->tail = 64;
+  }
   return spec;
 }
 

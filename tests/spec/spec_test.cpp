@@ -4,6 +4,7 @@
 
 #include "attnjit/model.h"
 #include "spec/limits.h"
+#include "spec/storage.h"
 #include "spec/used_keys.h"
 #include "support/refusal.h"
 
@@ -262,6 +263,21 @@ TEST(Spec, ReadsAndPrintsRangesListsAndTheInputsOfHooks) {
   EXPECT_EQ(Spec::from_json(spec.to_json()), spec);
   EXPECT_TRUE(mentions(detail::used_keys(with(R"("select": {"count": 7})"), "check"),
                        R"("select": {"count":7,"unit":1,"per":"query","queries":1})"));
+}
+
+TEST(Spec, ReadsScalesForEachRow) {
+  EXPECT_EQ(with(R"("kv_dtype": "int8", "kv_scales": {})").kv_scales, KvScales{});
+  const Spec spec = Spec::from_json(R"({"heads": 64, "kv_heads": 1, "head_dim": 512, "shared_kv": true,
+      "kv_dtype": "fp8_e4m3", "kv_scales": {"block": 64, "type": "e8m0", "tail": 64}})");
+  EXPECT_EQ(spec.kv_scales, (KvScales{64, ScaleType::e8m0, 64}));
+  EXPECT_EQ(Spec::from_json(spec.to_json()), spec);
+  EXPECT_EQ(detail::key_bytes(spec), 584);
+  expect_refusals({{R"("kv_scales": {})", "with kv_scales, kv_dtype is bf16; it must be fp8_e4m3 or int8"},
+                   {R"("kv_dtype": "int8", "kv_scales": {"block": 16})", "it must be 32, 64, 128 or 256"},
+                   {R"("kv_dtype": "int8", "kv_scales": {"block": 256})", "it must divide a row's"},
+                   {R"("kv_dtype": "int8", "kv_scales": {"tail": 64})", "without shared_kv it must be 0"},
+                   {R"("kv_dtype": "int8", "shared_kv": true, "kv_scales": {"tail": 8})", "multiples of 64"},
+                   {R"("kv_dtype": "int8", "kv_scales": {"type": "f16"})", "f32 or e8m0"}});
 }
 
 TEST(Spec, RefusesBadRangesListsAndInputs) {

@@ -6,6 +6,7 @@
 
 #include "reference/numbers.h"
 #include "spec/limits.h"
+#include "spec/storage.h"
 #include "support/fail.h"
 #include "support/text.h"
 
@@ -45,8 +46,7 @@ Work work_of(const Problem& problem, double share) {
     for (int i = 0; i < request.q_len; ++i) pairs += share * visible_pairs(spec, request, i);
   }
   const int v_dim = *spec.v_head_dim;
-  const double kv_bits = bits(*spec.kv_dtype) + (spec.kv_dtype == DType::nvfp4 ? 8.0 / nvfp4_block : 0);
-  const double key_bits = *spec.kv_heads * (spec.head_dim + (spec.shared_kv ? 0 : v_dim)) * kv_bits;
+  const double key_bits = 8.0 * *spec.kv_heads * detail::key_bytes(spec);
   const double query_bits = spec.heads * (spec.head_dim * bits(spec.dtype) + v_dim * bits(*spec.out_dtype));
   const double bias_bits = spec.bias ? pairs * spec.heads * bits(*spec.bias) : 0;
   return {.flops = 2 * pairs * spec.heads * (spec.head_dim + v_dim),
@@ -151,6 +151,7 @@ class AttentionTrial final : public Trial {
       const Noise* from = name == "q"                       ? noise.q
                           : name == "k" || name == "v"      ? noise.kv
                           : name.ends_with("_block_scales") ? noise.block_scales
+                          : name == "k_tail"                ? noise.tail
                           : name == "bias"                  ? &Noise::normal(tensor.dtype, 1)
                                                             : nullptr;
       if (from != nullptr) {

@@ -39,6 +39,7 @@ std::vector<Recipe> example_recipes() {
       {R"({"heads": 8, "head_dim": 128, "page_size": 16, "kv_dtype": "nvfp4", "position_encoding": "rope"})"},
       {R"({"heads": 8, "head_dim": 128, "select": {"count": 4, "unit": 48}, "bias": "bf16"})"},
       {R"({"heads": 8, "head_dim": 128, "select": {"count": 200}})"},
+      {R"({"heads": 8, "head_dim": 128, "kv_dtype": "int8", "kv_scales": {}})"},
       {latent},
       {latent, Operation::mla_append},
       {latent, Operation::mla_gather},

@@ -10,6 +10,7 @@
 
 #include "reference/numbers.h"
 #include "reference/parallel.h"
+#include "reference/stored_row.h"
 #include "spec/rope.h"
 #include "spec/traits.h"
 #include "support/fail.h"
@@ -161,13 +162,12 @@ class Attention {
   }
 
   void read_cache(const Request& request, int j, int kv_head, bool of_v, std::span<double> to) const {
-    const Tensor heads = request.key(of_v ? args_.v : args_.k, j, of_v);
-    if (spec_.kv_dtype == DType::nvfp4) {
-      const Tensor blocks = request.key(of_v ? args_.v_block_scales : args_.k_block_scales, j, of_v);
-      decode_nvfp4(stored_row(heads, kv_head).data(), stored_row(blocks, kv_head).data(), to);
-    } else {
-      decode(heads.dtype, stored_row(heads, kv_head).data(), to);
-    }
+    const auto row = [&](const Tensor& k, const Tensor& v) {
+      const Tensor& cache = of_v ? v : k;
+      return cache ? stored_row(request.key(cache, j, of_v), kv_head) : std::vector<std::byte>();
+    };
+    decode_row(spec_, {row(args_.k, args_.v), row(args_.k_block_scales, args_.v_block_scales), row(args_.k_tail, {})},
+               to);
     const double scale = factor_of(of_v ? args_.v_scale : args_.k_scale, request.index, kv_head);
     for (double& value : to) value *= scale;
   }

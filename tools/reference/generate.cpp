@@ -9,6 +9,7 @@
 #include "reference/numbers.h"
 #include "reference/parallel.h"
 #include "reference/random.h"
+#include "spec/storage.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -213,8 +214,8 @@ class Generator {
     args_.zero_padding = options_.zero_padding;
   }
 
-  /// K and V, or their block scales, with `per_element` channels in each element.
-  std::pair<Tensor, Tensor> allocate_pair(DType dtype, int per_element) {
+  /// The same part of K and of V.
+  std::pair<Tensor, Tensor> allocate_pair(const detail::StoredPart& of_k, const detail::StoredPart& of_v) {
     Shape shape = key_slots_;
     shape.push_back(*spec_.kv_heads);
     const int head_axis = static_cast<int>(key_slots_.size());
@@ -224,22 +225,21 @@ class Generator {
 
     if (options_.joint_kv) {
       shape.insert(shape.begin() + 1, 2);
-      const Tensor both = allocate_rows(dtype, shape, spec_.head_dim / per_element);
+      const Tensor both = allocate_rows(of_k.dtype, shape, of_k.channels);
       return {present(both.select(1, 0)), present(both.select(1, 1))};
     }
-    const Tensor k = present(allocate_rows(dtype, shape, spec_.head_dim / per_element));
+    const Tensor k = present(allocate_rows(of_k.dtype, shape, of_k.channels));
     if (spec_.shared_kv) return {k, {}};
-    return {k, present(allocate_rows(dtype, shape, *spec_.v_head_dim / per_element))};
+    return {k, present(allocate_rows(of_v.dtype, shape, of_v.channels))};
   }
 
   void allocate_caches() {
     if (args_.k) return;
-    if (spec_.kv_dtype == DType::nvfp4) {
-      std::tie(args_.k, args_.v) = allocate_pair(DType::uint8, 2);
-      std::tie(args_.k_block_scales, args_.v_block_scales) = allocate_pair(DType::fp8_e4m3, nvfp4_block);
-    } else {
-      std::tie(args_.k, args_.v) = allocate_pair(*spec_.kv_dtype, 1);
-    }
+    const detail::Storage k = storage_of(spec_, detail::Side::k), v = storage_of(spec_, detail::Side::v);
+    std::tie(args_.k, args_.v) = allocate_pair(k.values, v.values);
+    if (k.block_scales)
+      std::tie(args_.k_block_scales, args_.v_block_scales) = allocate_pair(*k.block_scales, *v.block_scales);
+    if (k.tail) args_.k_tail = allocate_pair(*k.tail, *k.tail).first;
   }
 
   Tensor draw_scale(DType dtype) {
@@ -258,6 +258,7 @@ class Generator {
     if (spec_.sinks) args_.sinks = memory_.floats(random_.values(spec_.heads, options_.min_sink, 5));
     if (options_.alibi_slopes) args_.alibi_slopes = draw_factors(spec_.heads, 0.001, 0.3);
     args_.q_scale = draw_scale(spec_.dtype);
+    if (spec_.kv_scales) return;
     args_.k_scale = draw_scale(*spec_.kv_dtype);
     if (!spec_.shared_kv) args_.v_scale = draw_scale(*spec_.kv_dtype);
   }
@@ -266,7 +267,8 @@ class Generator {
   static void draw_token(const Noise& noise, std::uint64_t seed, int token, const Tensor& heads) {
     const std::size_t row_bytes = heads.shape[1] * element_bytes(heads.dtype);
     for (std::int64_t head = 0; head < heads.shape[0]; ++head) {
-      noise.fill(random_bits(seed, token), head * heads.shape[1], {address(heads, {head}), row_bytes});
+      noise.fill(random_bits(seed, token), head * row_bytes / noise.element_bytes(),
+                 {address(heads, {head}), row_bytes});
     }
   }
 
@@ -308,6 +310,7 @@ class Generator {
         draw(noise.kv, 3, args_.v, true);
         draw(noise.block_scales, 4, args_.k_block_scales, false);
         draw(noise.block_scales, 5, args_.v_block_scales, true);
+        draw(noise.tail, 6, args_.k_tail, false);
       }
     });
   }
@@ -337,10 +340,18 @@ Problem generate(const Spec& spec, const std::vector<Lengths>& requests, const P
 Distributions distributions(const Spec& resolved, const ProblemOptions& options) {
   const DType kv_dtype = *resolved.kv_dtype;
   const Noise& q = Noise::normal(resolved.dtype, options.q_gain * spread(resolved.dtype, options));
+  if (resolved.kv_scales) {
+    constexpr double deviation = 32;
+    const bool e8m0 = resolved.kv_scales->type == ScaleType::e8m0;
+    return {.q = &q,
+            .kv = &Noise::normal(kv_dtype, deviation),
+            .block_scales = &Noise::block_scales(e8m0 ? DType::uint8 : DType::f32, 1 / deviation),
+            .tail = &Noise::normal(DType::bf16, 1)};
+  }
   if (kv_dtype != DType::nvfp4) return {.q = &q, .kv = &Noise::normal(kv_dtype, spread(kv_dtype, options))};
   return {.q = &q,
           .kv = &Noise::normal(kv_dtype, code_deviation),
-          .block_scales = &Noise::block_scales(spread(kv_dtype, options) / code_deviation)};
+          .block_scales = &Noise::block_scales(DType::fp8_e4m3, spread(kv_dtype, options) / code_deviation)};
 }
 
 }  // namespace attnjit::reference

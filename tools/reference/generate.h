@@ -86,7 +86,8 @@ Problem generate(const Spec& spec, const std::vector<Lengths>& requests, const P
 struct Distributions {
   const Noise* q = nullptr;
   const Noise* kv = nullptr;
-  const Noise* block_scales = nullptr;  ///< nvfp4 only.
+  const Noise* block_scales = nullptr;
+  const Noise* tail = nullptr;
 };
 Distributions distributions(const Spec& resolved, const ProblemOptions& options);
 

@@ -203,7 +203,7 @@ bool NaiveAttention::computes(const Problem& problem) {
   const AttentionArgs& args = problem.args;
   const int factor_rank = std::max({args.q_scale.rank, args.k_scale.rank, args.v_scale.rank, args.alibi_slopes.rank});
   return spec.mask.custom == CustomMask::none && !detail::has_hooks(spec) && !spec.select && !spec.bias &&
-         spec.kv_dtype != DType::nvfp4 && !args.q_rope && factor_rank < 2;
+         !args.k_block_scales && !args.q_rope && factor_rank < 2;
 }
 
 Expected NaiveAttention::attend(const Problem& problem, const DeviceProblem& placed) const {

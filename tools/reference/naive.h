@@ -14,7 +14,7 @@ class NaiveAttention {
  public:
   explicit NaiveAttention(std::shared_ptr<detail::Device> device);
 
-  /// It has no custom masks, hooks, lists, bias, nvfp4, split Q or factors for each request.
+  /// It has no custom masks, hooks, lists, bias, block scales, split Q or factors for each request.
   static bool computes(const Problem& problem);
 
   /// All rows. `placed` is `problem` on this device.

@@ -68,13 +68,15 @@ const Noise& Noise::normal(DType dtype, double deviation) {
   return noise;
 }
 
-const Noise& Noise::block_scales(double mean) {
-  static std::map<double, Noise> known;
+const Noise& Noise::block_scales(DType dtype, double mean) {
+  static std::map<std::pair<DType, double>, Noise> known;
   const std::lock_guard lock(tables_mutex);
-  Noise& noise = known[mean];
-  noise.element_bytes_ = 1;
+  Noise& noise = known[{dtype, mean}];
+  noise.element_bytes_ = dtype == DType::f32 ? 2 : 1;
   for (std::size_t i = noise.table_.size(); i < table_size; ++i) {
-    noise.table_.push_back(code_of(DType::fp8_e4m3, mean * (0.6 + 0.8 * static_cast<double>(i) / table_size)));
+    const double scale = mean * (0.6 + 0.8 * static_cast<double>(i) / table_size);
+    noise.table_.push_back(dtype == DType::uint8 ? code_of(dtype, std::ilogb(scale) + e8m0_bias)
+                                                 : code_of(dtype == DType::f32 ? DType::bf16 : dtype, scale));
   }
   return noise;
 }

@@ -23,8 +23,8 @@ class Noise {
  public:
   /// Normal with that standard deviation, rounded to the type. An nvfp4 element is a byte of two codes.
   static const Noise& normal(DType dtype, double deviation);
-  /// e4m3 block scales, from 0.6 to 1.4 times `mean`.
-  static const Noise& block_scales(double mean);
+  /// Scales from 0.6 to 1.4 times `mean`: e4m3, f32, or e8m0 for uint8. An f32 takes two elements, each a bf16.
+  static const Noise& block_scales(DType dtype, double mean);
 
   /// Writes the elements of a seed's sequence from index `first` on.
   void fill(std::uint64_t seed, std::uint64_t first, std::span<std::byte> to) const;

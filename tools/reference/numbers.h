@@ -20,6 +20,7 @@ void encode(DType dtype, double value, std::byte* to);
 /// The nearest value that the type holds.
 double round_to(DType dtype, double value);
 
+constexpr int e8m0_bias = 127;
 constexpr int nvfp4_block = 16;  ///< Channels that share one block scale.
 
 double decode_e2m1(std::uint8_t code);

@@ -9,6 +9,7 @@
 #include "reference/validate.h"
 #include "runtime/tensor_fields.h"
 #include "spec/limits.h"
+#include "spec/storage.h"
 #include "spec/traits.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -192,17 +193,17 @@ class Reader {
   }
 
   void read_caches() {
-    const int v_dim = *spec_.v_head_dim;
-    if (spec_.kv_dtype != DType::nvfp4) {
-      args_.k = read_cache("k", *spec_.kv_dtype, {"head_dim", spec_.head_dim});
-      if (!spec_.shared_kv) args_.v = read_cache("v", *spec_.kv_dtype, {"v_head_dim", v_dim});
-      return;
-    }
-    args_.k = read_cache("k", DType::uint8, {"head_dim / 2", spec_.head_dim / 2});
-    args_.k_block_scales = read_cache("k_block_scales", DType::fp8_e4m3, {"head_dim / 16", spec_.head_dim / 16});
+    const auto read = [&](const char* name, const std::optional<detail::StoredPart>& part) {
+      return part ? read_cache(name, part->dtype, {part->formula, part->channels}) : Tensor{};
+    };
+    const detail::Storage k = detail::storage_of(spec_, detail::Side::k),
+                          v = detail::storage_of(spec_, detail::Side::v);
+    args_.k = read("k", k.values);
+    args_.k_block_scales = read("k_block_scales", k.block_scales);
+    args_.k_tail = read("k_tail", k.tail);
     if (spec_.shared_kv) return;
-    args_.v = read_cache("v", DType::uint8, {"v_head_dim / 2", v_dim / 2});
-    args_.v_block_scales = read_cache("v_block_scales", DType::fp8_e4m3, {"v_head_dim / 16", v_dim / 16});
+    args_.v = read("v", v.values);
+    args_.v_block_scales = read("v_block_scales", v.block_scales);
   }
 
   Tensor read_scale(const std::string& name, DType scaled) {
@@ -224,6 +225,7 @@ class Reader {
                                : optional("alibi_slopes", DType::f32, heads);
     }
     args_.q_scale = read_scale("q_scale", spec_.dtype);
+    if (spec_.kv_scales) return;
     args_.k_scale = read_scale("k_scale", *spec_.kv_dtype);
     if (!spec_.shared_kv) args_.v_scale = read_scale("v_scale", *spec_.kv_dtype);
   }

@@ -102,7 +102,7 @@ def with_whole_steps(tensor: Tensor) -> Tensor:
 
 def pad_channels(keys: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """Widens heads whose dims are no multiple of 8. Defaults that follow from the dim keep to the real one."""
-    if "k_block_scales" in tensors:  # Its blocks of 16 channels cannot be padded.
+    if "k_block_scales" in tensors:  # Its blocks cannot be padded.
         return
     if "v" not in tensors and isinstance(v_dim := keys.get("v_head_dim"), int):
         keys["v_head_dim"] = whole_steps(v_dim)
@@ -121,10 +121,10 @@ def pad_channels(keys: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         tensors["v"] = with_whole_steps(tensors["v"])
 
 
-def aligned_rows(tensor: Tensor) -> Tensor:
+def aligned_rows(tensor: Tensor, most: int = 16) -> Tensor:
     """The tensor, or a copy if its channels are not adjacent or its rows do not start where the kernels need."""
     size = tensor.element_size()
-    alignment = math.gcd(16, tensor.shape[-1] * size)
+    alignment = math.gcd(most, tensor.shape[-1] * size)
     *outer, last = (stride if length > 1 else 0 for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
     adjacent = last == 1 or tensor.shape[-1] <= 1
     if adjacent and math.gcd(tensor.data_ptr(), *(stride * size for stride in outer)) % alignment == 0:
@@ -160,7 +160,9 @@ def for_kernels(name: str, tensors: Mapping[str, Tensor], keys: Mapping[str, Any
     """One tensor in the dtype, layout and place that `Dispatch` takes."""
     tensor = tensors[name]
     if name in ROWS:
-        return aligned_rows(tensor) if tensor.ndim else tensor
+        scales = keys.get("kv_scales")
+        between_scales = name in ("k", "v") and isinstance(scales, Mapping) and scales.get("block") is None
+        return aligned_rows(tensor, 4 if between_scales else 16) if tensor.ndim else tensor
     if (name in INDICES or name in FLOATS) and tensor.is_cpu:
         tensor = tensor.to(tensors["q"].device)
     if name in INDICES:

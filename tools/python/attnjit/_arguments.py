@@ -40,6 +40,7 @@ class Batch(TypedDict, total=False):
 class KeyScales(TypedDict, total=False):
     k_scale: Tensor | None
     k_block_scales: Tensor | None
+    k_tail: Tensor | None
 
 
 class Scales(KeyScales, total=False):

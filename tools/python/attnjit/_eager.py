@@ -41,9 +41,13 @@ def _load(place: int | str, operation: str, options: str, inferred: tuple[tuple[
     return (Planner(place) if isinstance(place, int) else Planner("emulator", arch=place)).load(spec, operation)
 
 
+def _is_nvfp4(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> bool:
+    return "k_block_scales" in tensors and options.get("kv_scales") is None
+
+
 def _v_head_dim(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> int:
     if "v" in tensors:
-        return tensors["v"].shape[-1] * (2 if "v_block_scales" in tensors else 1)  # type: ignore[no-any-return]
+        return tensors["v"].shape[-1] * (2 if _is_nvfp4(options, tensors) else 1)  # type: ignore[no-any-return]
     return options.get("v_head_dim") or tensors["q"].shape[-1]  # type: ignore[no-any-return]
 
 
@@ -76,7 +80,7 @@ def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tu
         ("head_dim", q.shape[-1] + (tensors["q_rope"].shape[-1] if "q_rope" in tensors else 0)),
         ("v_head_dim", _v_head_dim(options, tensors)),
         ("dtype", q.dtype),
-        ("kv_dtype", "nvfp4" if "k_block_scales" in tensors else k.dtype),
+        ("kv_dtype", "nvfp4" if _is_nvfp4(options, tensors) else k.dtype),
         ("page_size", k.shape[1] if "page_table" in tensors or "page_indptr" in tensors else 0),
         ("sinks", "sinks" in tensors),
         ("shared_kv", "v" not in tensors),
