@@ -8,6 +8,7 @@
 #include "attnjit/dtype.h"
 #include "attnjit/error.h"
 #include "attnjit/event.h"
+#include "attnjit/indexer.h"
 #include "attnjit/merge.h"
 #include "attnjit/mla.h"
 #include "attnjit/model.h"

@@ -6,6 +6,7 @@
 #include "attnjit/append.h"
 #include "attnjit/attention.h"
 #include "attnjit/export.h"
+#include "attnjit/indexer.h"
 #include "attnjit/merge.h"
 #include "attnjit/mla.h"
 #include "attnjit/plan.h"
@@ -67,7 +68,7 @@ class ATTNJIT_API Dispatch {
   /// Once per layer. Runs that share a workspace must be ordered on one stream.
   void run(const Schedule& step, const AttentionArgs& args, Stream stream = nullptr) const;
 
-  // Each of these needs a plan for the operation of its name, and neither a schedule nor a workspace.
+  // Each of these needs a plan for the operation of its name, and no schedule.
 
   /// For debugging: reads the batch on the device, and throws for the first request whose offsets, lengths, page ids or
   /// lists would take `run` outside these tensors. Unlike every other call, it allocates and waits for the stream.
@@ -81,6 +82,10 @@ class ATTNJIT_API Dispatch {
   void mla_gather(const Batch& batch, const MlaGatherArgs& args, Stream stream = nullptr) const;
   /// The batch says where the keys go. It needs no queries.
   void mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream stream = nullptr) const;
+  /// Scores each query's candidates in the index cache, and lists the best. Takes the batch that attention takes.
+  void select(const Batch& batch, const SelectArgs& args, Stream stream = nullptr) const;
+  /// At most 64 MiB, or one token's scores if those are more. `max_keys` is what a row of the page table has room for.
+  std::size_t select_workspace_bytes(int query_tokens, int max_keys) const;
 
   const detail::Program& data() const { return *program_; }
 

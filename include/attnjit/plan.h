@@ -22,6 +22,7 @@ enum class Operation {
   mla_gather,  ///< Copies cached latents to contiguous rows.
   mla_expand,  ///< Lays out per-head K and V for MLA prefill.
   check,       ///< Validates the lengths and page ids of an attention call.
+  select,      ///< The indexer: writes the lists of `select`.
 };
 
 ATTNJIT_API std::string_view name(Arch arch);

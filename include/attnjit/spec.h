@@ -41,6 +41,23 @@ struct Select {
   bool operator==(const Select&) const = default;
 };
 
+enum class IndexScore {
+  relu_sum,  ///< `sum(weight * relu(q·k))` over the heads, with one index key for each unit.
+  max,       ///< For each head apart, the largest `q·k` over the unit's visible keys.
+};
+
+/// What writes the lists of `select`, as operation `select`.
+struct Indexer {
+  int heads = 0;
+  int head_dim = 128;
+  DType dtype = DType::bf16;  ///< Of its queries and its cache.
+  IndexScore score = IndexScore::relu_sum;
+  int first = 0;  ///< So many of a query's first candidates are always picked.
+  int last = 0;   ///< Likewise.
+
+  bool operator==(const Indexer&) const = default;
+};
+
 enum class ScaleType {
   f32,
   e8m0,  ///< A byte `b`, which means `2^(b - 127)`.
@@ -156,6 +173,7 @@ struct ATTNJIT_API Spec {
   std::optional<Select> select{};
   std::vector<HookScalar> scalars{};
   std::optional<KvScales> kv_scales{};
+  std::optional<Indexer> indexer{};
 
   /// Parses and checks a JSON spec. The result is resolved.
   static Spec from_json(std::string_view text);
@@ -163,6 +181,8 @@ struct ATTNJIT_API Spec {
   std::string to_json() const;
   /// Checks every field, and returns a copy with the defaults filled in.
   Spec resolved() const;
+  /// The spec whose operation `append` writes the cache of `indexer`.
+  Spec index_cache() const;
 
   bool operator==(const Spec&) const = default;
 };

@@ -23,6 +23,8 @@ std::vector<Recipe> operation_recipes(const Spec& spec, Operation operation, con
       return {mla_expand_recipe(spec, tuner)};
     case Operation::check:
       return {check_recipe(spec)};
+    case Operation::select:
+      return select_recipes(spec, target, tuner);
   }
   refuse("operation is {}; accepted: a value of attnjit::Operation", static_cast<int>(operation));
 }

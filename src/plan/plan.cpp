@@ -11,8 +11,8 @@
 namespace attnjit {
 namespace {
 
-constexpr std::array<std::string_view, 7> operation_names{"attention",  "merge",      "append", "mla_append",
-                                                          "mla_gather", "mla_expand", "check"};
+constexpr std::array<std::string_view, 8> operation_names{"attention",  "merge",      "append", "mla_append",
+                                                          "mla_gather", "mla_expand", "check",  "select"};
 
 std::size_t index_of(const char* what, std::span<const std::string_view> names, std::string_view text) {
   const auto same = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };

@@ -10,6 +10,7 @@
 namespace attnjit::detail {
 
 std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tuner& tuner);
+std::vector<Recipe> select_recipes(const Spec& spec, const Target& target, Tuner& tuner);
 Recipe check_recipe(const Spec& spec);
 
 Recipe merge_recipe(const Spec& spec, Tuner& tuner);

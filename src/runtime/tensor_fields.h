@@ -8,6 +8,7 @@
 
 #include "attnjit/append.h"
 #include "attnjit/attention.h"
+#include "attnjit/indexer.h"
 #include "attnjit/merge.h"
 #include "attnjit/mla.h"
 
@@ -20,7 +21,7 @@ enum class Content {
   cache,    ///< The same, for each key of a cache.
   scale,    ///< Positive f32. `x_scale` scales `x`.
   floats,   ///< Any other f32.
-  bits,     ///< A packed mask.
+  bits,     ///< Plain bytes: a packed mask, or a workspace.
   bias,     ///< Floats of the spec's type, with any strides.
   lists,    ///< Integers with any strides.
 };
@@ -87,6 +88,17 @@ inline constexpr auto tensor_fields<MaskArgs> = std::to_array<TensorField<MaskAr
     {"mask_indptr", &MaskArgs::mask_indptr, Content::indices},
     {"selected", &MaskArgs::selected, Content::lists},
     {"selected_lens", &MaskArgs::selected_lens, Content::lists},
+});
+
+template <>
+inline constexpr auto tensor_fields<SelectArgs> = std::to_array<TensorField<SelectArgs>>({
+    {"q", &SelectArgs::q, Content::rows},
+    {"weights", &SelectArgs::weights, Content::floats},
+    {"k", &SelectArgs::k, Content::cache},
+    {"k_block_scales", &SelectArgs::k_block_scales, Content::cache},
+    {"selected", &SelectArgs::selected, Content::lists, Access::write},
+    {"selected_lens", &SelectArgs::selected_lens, Content::lists, Access::write},
+    {"workspace", &SelectArgs::workspace, Content::bits, Access::write},
 });
 
 template <>
@@ -179,6 +191,7 @@ constexpr bool lists_every_tensor(std::size_t other_bytes = 0) {
 static_assert(lists_every_tensor<Batch>());
 static_assert(lists_every_tensor<AttentionArgs>());
 static_assert(lists_every_tensor<MaskArgs>());
+static_assert(lists_every_tensor<SelectArgs>());
 static_assert(lists_every_tensor<MergeArgs>());
 static_assert(lists_every_tensor<AppendArgs>());
 static_assert(lists_every_tensor<MlaAppendArgs>());

@@ -15,6 +15,9 @@ namespace attnjit::detail {
 /// Checks the encoding and fills in its defaults.
 void resolve_position_encoding(PositionEncoding& encoding, int head_dim);
 
+/// For a spec whose other keys have been resolved.
+void check_indexer(const Spec& spec);
+
 template <class T>
 void check_range(std::string_view field, T value, T least, T most) {
   if (!(value >= least && value <= most)) reject("{} is {}; it must be from {} to {}", field, value, least, most);

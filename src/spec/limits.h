@@ -23,6 +23,7 @@ constexpr int hook_scalars = 16;
 constexpr int select_count = 1 << 16;
 constexpr int select_unit = 256;
 constexpr int select_queries = 1 << 16;
+constexpr int indexer_heads = 128;
 constexpr int requests = 1 << 20;
 constexpr int query_tokens = 1 << 24;
 constexpr int query_rows = 1 << 30;  ///< Query tokens times heads.

@@ -17,6 +17,7 @@ inline constexpr std::array dtype_names = {"f16"sv,  "bf16"sv,  "f32"sv,   "fp8_
                                            "int8"sv, "nvfp4"sv, "uint8"sv, "int32"sv,    "int64"sv};
 inline constexpr std::array custom_mask_names = {"none"sv, "full"sv, "tail"sv};
 inline constexpr std::array select_per_names = {"query"sv, "kv_head"sv, "head"sv};
+inline constexpr std::array index_score_names = {"relu_sum"sv, "max"sv};
 inline constexpr std::array scale_type_names = {"f32"sv, "e8m0"sv};
 inline constexpr std::array position_names = {"none"sv, "alibi"sv, "rope"sv};
 inline constexpr std::array pairing_names = {"half"sv, "interleaved"sv};

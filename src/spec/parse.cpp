@@ -68,6 +68,18 @@ std::optional<Select> read_select(const Json& json) {
                 .queries = json["queries"].value_or(usual.queries)};
 }
 
+std::optional<Indexer> read_indexer(const Json& json) {
+  if (!json) return std::nullopt;
+  json.allow_keys({"heads", "head_dim", "dtype", "score", "first", "last"});
+  constexpr Indexer usual;
+  return Indexer{.heads = json["heads"].as<int>(),
+                 .head_dim = json["head_dim"].value_or(usual.head_dim),
+                 .dtype = json["dtype"].value_or(usual.dtype),
+                 .score = json["score"].choice(index_score_names, usual.score),
+                 .first = json["first"].value_or(usual.first),
+                 .last = json["last"].value_or(usual.last)};
+}
+
 std::optional<KvScales> read_kv_scales(const Json& json) {
   if (!json) return std::nullopt;
   json.allow_keys({"block", "type", "tail"});
@@ -199,7 +211,8 @@ Spec read_spec(const Json& json) {
                    "bias",
                    "select",
                    "scalars",
-                   "kv_scales"});
+                   "kv_scales",
+                   "indexer"});
   Spec spec;
   spec.heads = json["heads"].as<int>();
   spec.kv_heads = json["kv_heads"].maybe<int>();
@@ -224,6 +237,7 @@ Spec read_spec(const Json& json) {
   spec.select = read_select(json["select"]);
   spec.scalars = read_named(json["scalars"], read_scalar);
   spec.kv_scales = read_kv_scales(json["kv_scales"]);
+  spec.indexer = read_indexer(json["indexer"]);
   return spec;
 }
 

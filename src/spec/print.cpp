@@ -52,6 +52,12 @@ ordered_json json_of(const Select& select) {
           {"queries", select.queries}};
 }
 
+ordered_json json_of(const Indexer& indexer) {
+  return {{"heads", indexer.heads},       {"head_dim", indexer.head_dim},
+          {"dtype", name(indexer.dtype)}, {"score", name_in(index_score_names, indexer.score)},
+          {"first", indexer.first},       {"last", indexer.last}};
+}
+
 ordered_json json_of(const KvScales& scales) {
   return {{"block", or_null(scales.block)}, {"type", name_in(scale_type_names, scales.type)}, {"tail", scales.tail}};
 }
@@ -127,6 +133,7 @@ ordered_json json_of(const Spec& given) {
       {"page_size", spec.page_size},
       {"mask", json_of(spec.mask)},
       {"select", spec.select ? json_of(*spec.select) : ordered_json()},
+      {"indexer", spec.indexer ? json_of(*spec.indexer) : ordered_json()},
       {"scale", *spec.scale},
       {"softcap", or_null(spec.softcap)},
       {"bias", spec.bias ? ordered_json(name(*spec.bias)) : ordered_json()},

@@ -146,6 +146,7 @@ Spec Spec::resolved() const {
   if (kv_scales) detail::check_kv_scales(spec);
   detail::resolve_mask(spec.mask);
   if (select) detail::check_select(*select);
+  if (indexer) detail::check_indexer(spec);
   spec.scale = scale.value_or(1 / std::sqrt(head_dim));
   detail::check_positive("scale", *spec.scale);
   if (softcap) detail::check_positive("softcap", *softcap);

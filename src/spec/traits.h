@@ -31,6 +31,9 @@ inline int select_lists(const Spec& spec) {
   return spec.select->per == SelectPer::head ? spec.heads : *spec.kv_heads;
 }
 
+/// The keys that one row of the index cache stands for.
+inline int index_row_keys(const Spec& spec) { return spec.indexer->score == IndexScore::max ? 1 : spec.select->unit; }
+
 /// The heads whose rows share a work item. They must have the same keys, and the same list.
 inline int item_heads(const Spec& spec) {
   return spec.select && spec.select->per == SelectPer::head ? 1 : group_size(spec);

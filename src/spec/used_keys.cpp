@@ -24,6 +24,7 @@ constexpr Use uses[] = {
     {"survey",            "heads kv_heads page_size mask select bias mask_mod tensors scalars"},
     {"combine",           "heads kv_heads v_head_dim out_dtype select"},
     {"check",             "page_size mask select bias"},
+    {"select score pick", "page_size mask select indexer"},
     {"merge",             "heads v_head_dim out_dtype"},
     {"append mla_append",
      "heads kv_heads head_dim v_head_dim dtype kv_dtype kv_scales page_size position_encoding shared_kv append"},

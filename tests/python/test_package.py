@@ -144,7 +144,7 @@ def test_importing_leaves_torch_and_vllm_alone() -> None:
 
 
 @pytest.mark.parametrize(
-    "struct", ["Batch", "AttentionArgs", "AppendArgs", "MlaAppendArgs", "MlaGatherArgs", "MlaTokens"]
+    "struct", ["Batch", "AttentionArgs", "SelectArgs", "AppendArgs", "MlaAppendArgs", "MlaGatherArgs", "MlaTokens"]
 )
 def test_a_typed_dict_declares_the_tensors_of_its_struct(struct: str) -> None:
     assert set(getattr(_arguments, struct).__annotations__) == set(_fields.names(struct))

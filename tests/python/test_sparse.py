@@ -1,10 +1,14 @@
 """Engines' scaled caches in place, and sparse layers from the indexer to the output."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 from torch_helpers import assert_close, eager, torch
 
 import attnjit
 
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/python/sparse_layer.py"))
 FP8 = torch.float8_e4m3fn
 PAGES, PAGE = 3, 16
 
@@ -83,3 +87,54 @@ def test_an_engines_cache_is_written_and_read_in_place(device, site, make_cache,
     assert_close(out, eager(q[None], stored["k"][None], values[None])[0])
     with pytest.raises(attnjit.ArgumentError, match="each row has scales of its own"):
         attnjit.attention(q, **{"v": None, **cache}, **one_request(device, 3, tokens), **keys, k_scale=2.0)
+
+
+def attend_to(q, keys, visible, v_dim, sinks=None):
+    """In float64, with one KV head that is also V."""
+    logits = (q.double() @ keys.double().T / q.shape[-1] ** 0.5).masked_fill(~visible[:, None], -torch.inf)
+    if sinks is not None:
+        logits = torch.cat([logits, sinks.double().expand(len(q), -1)[..., None]], -1)
+    return logits.softmax(-1)[..., : len(keys)] @ keys[:, :v_dim].double()
+
+
+def test_a_layer_from_the_indexer_to_the_output(device, site):
+    shape = {"heads": 4, "kv_heads": 1, "head_dim": 128, "v_head_dim": 64, "shared_kv": True, "page_size": PAGE}
+    spec = attnjit.Spec(shape, select={"count": 8}, indexer={"heads": 16, "dtype": FP8})
+    cache = torch.randn(PAGES, PAGE, 1, 128, dtype=torch.bfloat16, device=device)
+    pages = torch.zeros(PAGES, PAGE * 132, dtype=torch.uint8, device=device)
+    index = {
+        "k": pages[:, : PAGE * 128].view(FP8).unflatten(1, (PAGE, 1, 128)),
+        "k_block_scales": pages[:, PAGE * 128 :].view(torch.float32).unflatten(1, (PAGE, 1, 1)),
+    }
+    layer = EXAMPLE["IndexedLayer"](attnjit.Planner(site), spec, (cache, *index.values()), PAGES * PAGE)
+    capacity = attnjit.Capacity(requests=1, query_tokens=40)
+    workspace = torch.empty(layer.attention.workspace_bytes(capacity), dtype=torch.uint8, device=device)
+
+    for tokens, kv_len in ((40, 40), (1, 41)):
+        q, index_k = (torch.randn(tokens, heads, 128, dtype=torch.bfloat16, device=device) for heads in (4, 1))
+        index_q, weights = torch.randn(tokens, 16, 128, device=device).to(FP8), torch.randn(tokens, 16, device=device)
+        step = layer.attention.schedule(one_request(device, tokens, kv_len), capacity, workspace)
+        out = layer(step, q, index_q, index_k, weights)
+
+        dots = index_q.double() @ real_values(index, "k", 128)[:kv_len, 0].T
+        causal = torch.ones(tokens, kv_len, dtype=torch.bool, device=device).tril(kv_len - tokens)
+        scores = (weights[..., None] * dots.relu()).sum(1).masked_fill(~causal, -torch.inf)
+        picked = causal & (scores >= scores.topk(8).values[:, -1:])
+        assert_close(out, attend_to(q, cache.view(-1, 128)[:kv_len], picked, 64))
+
+
+@pytest.mark.parametrize("picks", [None, [4, 0, 9]])
+def test_deepseek_v4s_window_entries_and_sinks_share_one_softmax(device, picks):
+    tokens, ratio, window = 40, 4, 8
+    q = torch.randn(tokens, 4, 64, dtype=torch.bfloat16, device=device)
+    keys, entries = (
+        torch.randn(rows, 1, 64, dtype=torch.bfloat16, device=device) for rows in (tokens, tokens // ratio)
+    )
+    sinks, positions = torch.randn(4, device=device), torch.arange(tokens, device=device)
+    lists = {"selected": torch.tensor(picks).expand(tokens, 1, -1)} if picks else {}
+    out = EXAMPLE["window_and_entries"](q, sinks, positions, {"k": keys}, {"k": entries, **lists}, ratio, window)
+
+    behind, entry = positions[:, None] - positions, positions[: len(entries)]
+    far = (entry < (positions[:, None] + 1) // ratio) & torch.isin(entry, entry[picks] if picks else entry)
+    visible = torch.cat([(behind >= 0) & (behind < window), far], 1)
+    assert_close(out, attend_to(q, torch.cat([keys, entries])[:, 0], visible, 64, sinks))

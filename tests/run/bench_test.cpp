@@ -8,6 +8,7 @@
 #include "bench/attention.h"
 #include "bench/cache.h"
 #include "bench/report.h"
+#include "bench/sparse.h"
 #include "emulator/emulator.h"
 #include "jit/find_nvrtc.h"
 #include "jit/nvrtc.h"
@@ -98,6 +99,18 @@ TEST_F(Bench, ChecksAndCountsWhatEachKindOfMaskShows) {
     EXPECT_GT(rows[n].error, 1e-4) << rows[n].name;
     EXPECT_EQ(rows[n].work.flops, 4.0 * 4 * 64 * 4 * keys[n]) << rows[n].name;
   }
+}
+
+TEST_F(Bench, ChecksAndCountsTheIndexer) {
+  const Spec spec = small(R"(, "select": {"count": 20}, "indexer": {"heads": 8, "head_dim": 64, "dtype": "fp8_e4m3"})");
+  Spec other = spec;
+  other.indexer->first = 10;
+  Workload wrong = indexer_workload("wrong", spec, {2, 3, 150});
+  wrong.spec = other;
+  measure_workloads(session, {indexer_workload("right", spec, {2, 3, 150}), wrong}, {{}});
+  EXPECT_EQ(rows.at(0).fault, "");
+  EXPECT_EQ(rows[0].work.flops, 2.0 * 8 * 64 * 2 * (148 + 149 + 150));
+  EXPECT_NE(rows.at(1).fault.find("lacks a better key"), std::string::npos) << rows[1].fault;
 }
 
 TEST_F(Bench, ReportsAWrongResultAndSaysWhenItCannotCheck) {

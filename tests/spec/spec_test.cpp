@@ -280,6 +280,26 @@ TEST(Spec, ReadsScalesForEachRow) {
                    {R"("kv_dtype": "int8", "kv_scales": {"type": "f16"})", "f32 or e8m0"}});
 }
 
+TEST(Spec, ReadsAnIndexerAndGivesTheSpecOfItsCache) {
+  const Spec spec = with(R"("page_size": 64, "select": {"count": 513, "unit": 4},
+                            "indexer": {"heads": 4, "dtype": "fp8", "last": 2})");
+  EXPECT_EQ(spec.indexer, (Indexer{4, 128, fp8_e4m3, IndexScore::relu_sum, 0, 2}));
+  EXPECT_EQ(Spec::from_json(spec.to_json()), spec);
+  EXPECT_EQ(spec.index_cache(), Spec::from_json(R"({"heads": 4, "kv_heads": 1, "head_dim": 128, "shared_kv": true,
+                                                    "kv_dtype": "fp8_e4m3", "kv_scales": {}, "page_size": 16})"));
+  expect_refusals(
+      {{R"("indexer": {"heads": 4})", "set select"},
+       {R"("select": {"count": 4}, "indexer": {"heads": 129})", "indexer.heads is 129"},
+       {R"("select": {"count": 4}, "indexer": {"heads": 4, "head_dim": 96})", "64, 128, 192 or 256"},
+       {R"("select": {"count": 4}, "indexer": {"heads": 4, "first": 3, "last": 2})", "indexer.last is 2"},
+       {R"("select": {"count": 4, "queries": 2}, "indexer": {"heads": 4})", "with an indexer it must be 1"},
+       {R"("select": {"count": 4, "per": "head"}, "indexer": {"heads": 4})", "select.per must be query"},
+       {R"("select": {"count": 1, "unit": 4}, "indexer": {"heads": 4})", "the unfinished unit"},
+       {R"("select": {"count": 4, "unit": 3}, "page_size": 16, "indexer": {"heads": 4})", "multiple of select.unit"},
+       {R"("select": {"count": 4}, "indexer": {"heads": 1, "score": "max"})", "a multiple of 16"},
+       {R"("select": {"count": 4, "unit": 16}, "indexer": {"heads": 2, "score": "max"})", "one for each list"}});
+}
+
 TEST(Spec, RefusesBadRangesListsAndInputs) {
   expect_refusals({{R"("mask": {"window_right": 4})", "set mask.causal to false"},
                    {R"("mask": {"causal": false, "window_right": -1})", "mask.window_right is -1"},

@@ -42,8 +42,11 @@ Work work_of(const Problem& problem, double share) {
   double pairs = 0;
   for (const Request& request : live_requests(problem)) {
     queries += request.q_len;
-    for (const KeyRange range : request.seen_keys()) keys += range.end - range.begin;
-    for (int i = 0; i < request.q_len; ++i) pairs += share * visible_pairs(spec, request, i);
+    double seen = 0, visible = 0;
+    for (const KeyRange range : request.seen_keys()) seen += range.end - range.begin;
+    for (int i = 0; i < request.q_len; ++i) visible += visible_pairs(spec, request, i);
+    keys += std::min(seen, visible);  // Heads with lists of their own do not read each other's keys.
+    pairs += share * visible;
   }
   const int v_dim = *spec.v_head_dim;
   const double key_bits = 8.0 * *spec.kv_heads * detail::key_bytes(spec);

@@ -24,7 +24,7 @@ class Workload:
         spec = self.spec
         if self.name.startswith("mask-"):
             return not self.name.endswith("-survey")
-        special = spec["shared_kv"] or spec["mask"]["custom"] or spec["mask_mod"] or spec["batch_invariant"]
+        special = spec["mask"]["custom"] or any(map(spec.get, ("shared_kv", "select", "mask_mod", "batch_invariant")))
         plain = spec["kv_dtype"] == "bf16" and spec["position_encoding"]["type"] != "rope"
         return self.operation == "attention" and plain and not special
 

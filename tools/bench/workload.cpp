@@ -5,6 +5,7 @@
 #include "bench/attention.h"
 #include "bench/cache.h"
 #include "bench/masks.h"
+#include "bench/sparse.h"
 
 namespace attnjit::bench {
 namespace {
@@ -87,6 +88,7 @@ std::vector<Workload> builtin_workloads() {
       {"prefill-mask-mod", llama, R"("mask": "none", "mask_mod": "kv_pos <= q_pos")", "1x8192x8192"},
       {.twins = {.mask_mod = [](const reference::Site& site) { return site.kv_pos <= site.q_pos; }}, .share = 0.5}));
   for (Workload& workload : mask_workloads()) workloads.push_back(std::move(workload));
+  for (Workload& workload : sparse_workloads()) workloads.push_back(std::move(workload));
   for (Workload& workload : cache_workloads()) workloads.push_back(std::move(workload));
   return workloads;
 }

@@ -20,7 +20,7 @@ constexpr const char* arch_help =
     "sm_80, sm_86, sm_87, sm_89, sm_90a, sm_100, sm_110 or sm_120 (default: this GPU's, else sm_90a)";
 constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN, or several with commas, as in 1x512x512,32x1x4096";
 constexpr const char* operation_help =
-    "attention (default), merge, append, mla_append, mla_gather, mla_expand or check";
+    "attention (default), merge, append, mla_append, mla_gather, mla_expand, check or select";
 
 /// An empty value would be taken for a flag that was left out.
 CLI::Option* add_text(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {

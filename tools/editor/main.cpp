@@ -28,6 +28,7 @@ std::vector<Recipe> example_recipes() {
       R"({"heads": 32, "kv_heads": 8, "head_dim": 128, "page_size": 16, "score_mod": "score", "mask_mod": "true"})";
   constexpr const char* latent =
       R"({"heads": 16, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "page_size": 64})";
+  constexpr const char* indexed = R"({"heads": 8, "head_dim": 128, "select": {"count": 200}, "indexer": {"heads": 4}})";
   constexpr Example examples[] = {
       {llama},
       {R"({"heads": 8, "head_dim": 128, "page_size": 16, "kv_dtype": "int8"})", Operation::attention, Arch::sm_80},
@@ -38,8 +39,10 @@ std::vector<Recipe> example_recipes() {
       {R"({"heads": 8, "head_dim": 128, "page_size": 16, "dtype": "fp8_e4m3"})"},
       {R"({"heads": 8, "head_dim": 128, "page_size": 16, "kv_dtype": "nvfp4", "position_encoding": "rope"})"},
       {R"({"heads": 8, "head_dim": 128, "select": {"count": 4, "unit": 48}, "bias": "bf16"})"},
-      {R"({"heads": 8, "head_dim": 128, "select": {"count": 200}})"},
+      {indexed},
       {R"({"heads": 8, "head_dim": 128, "kv_dtype": "int8", "kv_scales": {}})"},
+      {indexed, Operation::select},
+      {indexed, Operation::select, Arch::sm_80},
       {latent},
       {latent, Operation::mla_append},
       {latent, Operation::mla_gather},

@@ -109,11 +109,14 @@ std::vector<int> Request::entries(int i, int head) const {
 
 std::vector<KeyRange> Request::listed_keys() const {
   const auto [count, unit, per, queries] = *spec_->select;
+  std::vector<bool> listed(detail::ceil_div(kv_len, unit));
   std::vector<KeyRange> ranges;
   for (int i = 0; i < q_len; i += queries) {
     for (int head = 0; head < spec_->heads; head += spec_->heads / detail::select_lists(*spec_)) {
       for (const int entry : entries(i, head)) {
-        if (entry >= 0) ranges.push_back({entry * unit, (entry + 1) * unit});
+        if (entry < 0 || entry >= std::ssize(listed) || listed[entry]) continue;
+        listed[entry] = true;
+        ranges.push_back({entry * unit, (entry + 1) * unit});
       }
     }
   }

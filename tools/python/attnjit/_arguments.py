@@ -74,6 +74,16 @@ class AttentionArgs(Scales, MaskArgs, total=False):
     bias: Tensor | None
 
 
+class SelectArgs(TypedDict, total=False):
+    q: Tensor
+    weights: Tensor | None
+    k: Tensor
+    k_block_scales: Tensor | None
+    selected: Tensor
+    selected_lens: Tensor | None
+    workspace: Tensor
+
+
 class AppendArgs(Scales, Placement, total=False):
     qkv: Tensor | None
     q: Tensor | None

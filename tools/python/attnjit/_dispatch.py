@@ -13,6 +13,7 @@ from ._arguments import (
     MlaAppendArgs,
     MlaGatherArgs,
     MlaTokens,
+    SelectArgs,
     Tensor,
 )
 from ._errors import ArgumentError, UnsupportedError
@@ -128,6 +129,14 @@ class Dispatch(Launcher):
         if is_tracing() and not loaded().compiler.is_compiling():
             raise UnsupportedError("check waits and raises, so it cannot be traced; call it outside")
         self._launch("check", batch, with_hook_inputs(args, tensors, scalars), stream_handle(stream, self._gpu))
+
+    def select(self, batch: Batch, *, stream: Any = None, **args: Unpack[SelectArgs]) -> None:
+        """The indexer: scores each query's candidates, and writes the lists of the best."""
+        self._call("select", batch, args, stream)
+
+    def select_workspace_bytes(self, query_tokens: int, max_keys: int) -> int:
+        """A size for the uint8 workspace of `select`. `max_keys` is what a row of the page table has room for."""
+        return self._native.select_workspace_bytes(query_tokens, max_keys)
 
     def merge(
         self, parts: Sequence[tuple[Tensor, Tensor]], *, out: Tensor, lse: Tensor | None = None, stream: Any = None

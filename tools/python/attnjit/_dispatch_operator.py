@@ -24,6 +24,7 @@ _STRUCTS = {
     "schedule": "Batch",
     "survey": "MaskArgs",
     "run": "AttentionArgs",
+    "select": "SelectArgs",
     "merge": "MergeArgs",
     "append": "AppendArgs",
     "mla_append": "MlaAppendArgs",

@@ -67,6 +67,10 @@ class Spec:
         )
         return cls.from_json(spec.to_json())
 
+    def index_cache(self) -> Spec:
+        """The spec whose operation `append` writes the cache of `indexer`."""
+        return Spec.from_json(self._native.index_cache().to_json())
+
     def to_json(self) -> str:
         return self._json
 

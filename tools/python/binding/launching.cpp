@@ -113,6 +113,11 @@ void bind_launching(nb::module_& m) {
       .def("run", &run)
       .def("merge", &merge)
       .def("check", with_batch(&Dispatch::check))
+      .def("select", with_batch(&Dispatch::select))
+      .def("select_workspace_bytes",
+           [](const Kernels& kernels, int query_tokens, int max_keys) {
+             return kernels.dispatch.select_workspace_bytes(query_tokens, max_keys);
+           })
       .def("append", with_batch(&Dispatch::append))
       .def("mla_append", with_batch(&Dispatch::mla_append))
       .def("mla_gather", with_batch(&Dispatch::mla_gather))

@@ -57,6 +57,7 @@ void bind_planning(nb::module_& m) {
       .def_static("from_model", &model_spec, nb::arg("config"), nb::arg("layer"), nb::arg("absorbed"),
                   optional("page_size"), optional("dtype"), optional("kv_dtype"), nb::arg("tensor_parallel"),
                   optional("max_positions"))
+      .def("index_cache", &Spec::index_cache)
       .def("to_json", &Spec::to_json);
 
   nb::class_<Plan>(m, "Plan")

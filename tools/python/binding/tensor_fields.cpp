@@ -45,6 +45,7 @@ nb::dict tables() {
   by_struct["Batch"] = rows_of<Batch>();
   by_struct["AttentionArgs"] = rows_of<AttentionArgs>();
   by_struct["MaskArgs"] = rows_of<MaskArgs>();
+  by_struct["SelectArgs"] = rows_of<SelectArgs>();
   by_struct["MergeArgs"] = rows_of<MergeArgs>();
   by_struct["AppendArgs"] = rows_of<AppendArgs>();
   by_struct["MlaAppendArgs"] = rows_of<MlaAppendArgs>();
