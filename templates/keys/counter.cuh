@@ -14,6 +14,9 @@ struct StepCounter {
   HeldSteps steps;
   int number;
 
+  // Only a Walk that reads the caller's list has more to do when its item is drawn.
+  template <class Params> DEVICE static void fit_to_list(const Params&, WorkItem&) {}
+
   DEVICE bool done() const { return number < steps.begin; }
   DEVICE bool is_first() const { return number == steps.end - 1; }
   DEVICE bool is_last() const { return number == steps.begin; }

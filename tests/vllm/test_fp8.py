@@ -22,11 +22,20 @@ def set_scales(llm, **scales):
             getattr(layer, f"_{name}").fill_(scale)
 
 
-def with_rounded_cache(reference, dtype, k_scale=K_SCALE, v_scale=V_SCALE):
+def rounded_by_row(tensor, dtype):
+    if dtype != torch.int8:
+        return rounded(tensor, tensor.abs().amax(-1, keepdim=True) / 448, dtype)
+    scale = tensor.abs().amax(-1, keepdim=True) / 127
+    return (tensor / scale).round() * scale
+
+
+def with_rounded_cache(reference, dtype, k_scale=K_SCALE, v_scale=V_SCALE, by_row=False):
     def attend(module, q, k, v, *args, **kwargs):
-        return eager_attention_forward(
-            module, q, rounded(k, k_scale, dtype), rounded(v, v_scale, dtype), *args, **kwargs
+        k, v = (
+            rounded_by_row(x, dtype) if by_row else rounded(x, scale, dtype)
+            for x, scale in ((k, k_scale), (v, v_scale))
         )
+        return eager_attention_forward(module, q, k, v, *args, **kwargs)
 
     transformers.AttentionInterface.register("rounded", attend)
     transformers.AttentionMaskInterface.register("rounded", transformers.masking_utils.eager_mask)
@@ -39,6 +48,13 @@ def test_a_cache_with_scales(tmp_path, name, dtype):
     reference = with_rounded_cache(models.llama(tmp_path, num_hidden_layers=1), dtype)
     with serving(tmp_path, kv_cache_dtype=name) as llm:
         set_scales(llm, k_scale=K_SCALE, v_scale=V_SCALE)
+        assert largest_error(generate(llm, random_prompts(3, 41, 18)), reference) < TOLERANCE
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("fp8", torch.float8_e4m3fn), ("int8", torch.int8)])
+def test_a_scale_for_each_token_and_head(tmp_path, name, dtype):
+    reference = with_rounded_cache(models.llama(tmp_path, num_hidden_layers=1), dtype, by_row=True)
+    with serving(tmp_path, kv_cache_dtype=f"{name}_per_token_head") as llm:
         assert largest_error(generate(llm, random_prompts(3, 41, 18)), reference) < TOLERANCE
 
 

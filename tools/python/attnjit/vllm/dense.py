@@ -15,9 +15,9 @@ from vllm.v1.attention.ops.dcp import cp_lse_ag_out_rs, dcp_a2a_lse_reduce
 
 from attnjit import Dispatch, UnsupportedError
 
-from . import fp8_queries
+from . import caches, fp8_queries
 from .builder import ENCODERS, Metadata
-from .forms import CACHE_DTYPES, Form, Mask
+from .forms import Form, Mask
 from .group import Work
 from .kernels import LayerKernels
 from .spans import to_end_of_span
@@ -47,14 +47,13 @@ class Dense(AttentionImpl[Metadata]):
         self.kv_cache_dtype = kv_cache_dtype
 
         self._paged = attn_type not in ENCODERS
-        stored = CACHE_DTYPES[kv_cache_dtype] if self._paged else None
-        self._fp8_cache = stored if stored and stored.itemsize == 1 else None
+        self._has_scales = caches.takes_layer_scales(kv_cache_dtype)
         keys = {
             "heads": num_heads,
             "kv_heads": num_kv_heads,
             "head_dim": head_size,
             "dtype": torch.get_default_dtype(),
-            "kv_dtype": stored,
+            **caches.spec_keys(kv_cache_dtype if self._paged else "auto"),
             "scale": scale,
             "softcap": logits_soft_cap or None,
             "sinks": sinks is not None,
@@ -68,7 +67,7 @@ class Dense(AttentionImpl[Metadata]):
         if alibi_slopes is not None:
             self._per_head["alibi_slopes"] = torch.as_tensor(alibi_slopes, dtype=torch.float32)
         self._fp8_prefill: Form | None = None
-        self._kv_view_cache: tuple[torch.Tensor, ...] | None = None  # vLLM clears it by this name, to free the cache.
+        self._kv_view_cache: tuple[Any, ...] | None = None  # vLLM clears it by this name, to free the cache.
         all_to_all = get_current_vllm_config().parallel_config.dcp_comm_backend == "a2a"
         self._join_shards = dcp_a2a_lse_reduce if all_to_all else cp_lse_ag_out_rs
 
@@ -93,14 +92,14 @@ class Dense(AttentionImpl[Metadata]):
             self._kernels.start_loading(form, device)
 
     def _caches(self, layer: Attention, cache: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
-        """K, V and their scales, from `[pages, kv_heads, page_size, K then V]`."""
+        """K, V and their scales."""
         if self._kv_view_cache is None or self._kv_view_cache[0] is not cache:
-            by_token = cache.view(self._fp8_cache or cache.dtype).transpose(1, 2)
-            self._kv_view_cache = (cache, *by_token.split((self.head_size, layer.head_size_v), -1))
-        _, k, v = self._kv_view_cache
-        if self._fp8_cache:
+            views = caches.dense_views(self.kv_cache_dtype, cache, self.head_size, layer.head_size_v)
+            self._kv_view_cache = (cache, *views)
+        _, k, v, block_scales = self._kv_view_cache
+        if self._has_scales:
             return k, v, {"k_scale": layer._k_scale.view(-1), "v_scale": layer._v_scale.view(-1)}
-        return k, v, {}
+        return k, v, dict(block_scales)
 
     def do_kv_cache_update(
         self,

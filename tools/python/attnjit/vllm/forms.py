@@ -10,15 +10,6 @@ import torch
 
 from attnjit import Spec
 
-CACHE_DTYPES = {
-    "auto": None,
-    "float16": torch.float16,
-    "bfloat16": torch.bfloat16,
-    "fp8": torch.float8_e4m3fn,
-    "fp8_e4m3": torch.float8_e4m3fn,
-    "fp8_e5m2": torch.float8_e5m2,
-}
-
 
 class Mask(enum.Enum):
     CAUSAL = enum.auto()

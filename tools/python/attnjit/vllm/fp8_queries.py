@@ -7,7 +7,7 @@ from vllm import _custom_ops, envs
 from vllm.config import VllmConfig
 from vllm.model_executor.layers.attention import Attention
 
-from .forms import CACHE_DTYPES
+from .caches import CACHE_DTYPES, takes_layer_scales
 
 # From this many queries of one request on, the tensor cores gain more than quantising costs.
 LEAST_TOKENS = 1024
@@ -16,6 +16,7 @@ LEAST_TOKENS = 1024
 def can_gain(layer: Attention, config: VllmConfig, device: torch.device) -> bool:
     return (
         CACHE_DTYPES[layer.kv_cache_dtype] == torch.float8_e4m3fn
+        and takes_layer_scales(layer.kv_cache_dtype)
         and layer.head_size <= 256
         and layer.head_size_v <= 128
         and min(config.scheduler_config.max_num_batched_tokens, config.model_config.max_model_len) >= LEAST_TOKENS

@@ -12,8 +12,8 @@ from vllm.v1.attention.backends.mla.prefill.registry import MLAPrefillBackendEnu
 
 from attnjit import Batch, UnsupportedError
 
-from . import NAME
-from .forms import CACHE_DTYPES, Form
+from . import NAME, caches
+from .forms import Form
 from .kernels import LayerKernels
 from .mla_builder import MlaMetadata
 from .mla_prefill import MERGE
@@ -39,7 +39,6 @@ class Mla(MLACommonImpl[MlaMetadata]):
         super().__init__(**args)
         _claim_prefill()
         self.supports_quant_query_input = False
-        self._stored = CACHE_DTYPES[self.kv_cache_dtype]
         keys = {
             "heads": self.num_heads,
             "kv_heads": 1,
@@ -47,17 +46,15 @@ class Mla(MLACommonImpl[MlaMetadata]):
             "v_head_dim": self.kv_lora_rank,
             "shared_kv": True,
             "dtype": torch.get_default_dtype(),
-            "kv_dtype": self._stored,
+            **caches.spec_keys(self.kv_cache_dtype),
             "scale": self.scale,
             "batch_invariant": envs.VLLM_BATCH_INVARIANT,
         }
         self.kernels = LayerKernels(keys, args["sliding_window"])
 
-    def _cache(self, cache: torch.Tensor, scale: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """The cache with its one KV head, and its scale if it is quantised."""
-        if self._stored and self._stored.itemsize == 1:
-            return cache.view(self._stored).unsqueeze(2), scale.view(-1)
-        return cache.unsqueeze(2), None
+    def _lists(self, tokens: int) -> dict[str, torch.Tensor]:
+        """Of a sparse layer."""
+        return {}
 
     def do_kv_cache_update(
         self,
@@ -71,11 +68,11 @@ class Mla(MLACommonImpl[MlaMetadata]):
     ) -> None:
         if not kv_cache.numel():
             return
-        cache, scale = self._cache(kv_cache, k_scale)
+        cache, scales = caches.latent_views(self.kv_cache_dtype, kv_cache, k_scale)
         slots = slot_mapping.flatten()
         latent, k_rope = kv_c_normed[: len(slots)], k_pe[: len(slots)].flatten(1)
         append = self.kernels.get(Form("mla_append", cache.shape[1]), cache.device)
-        append.mla_append({}, latent=latent, k_rope=k_rope, cache=cache, slots=slots, k_scale=scale)
+        append.mla_append({}, latent=latent, k_rope=k_rope, cache=cache, slots=slots, **scales)
 
     def forward_mqa(
         self,
@@ -87,14 +84,13 @@ class Mla(MLACommonImpl[MlaMetadata]):
         work = attn_metadata.absorbed
         assert work is not None
         query, q_rope = q if isinstance(q, tuple) else (q, None)
-        cache, scale = self._cache(kv_c_and_k_pe_cache, layer._k_scale)
+        cache, scales = caches.latent_views(self.kv_cache_dtype, kv_c_and_k_pe_cache, layer._k_scale)
         rows = query.shape[:2]
         out = query.new_empty((*rows, self.kv_lora_rank))
         lse = query.new_empty(rows, dtype=torch.float32) if self.need_to_return_lse_for_decode else None
         attention = self.kernels.get(work.form, query.device)
-        work.step.attend(
-            attention, self, q=query, q_rope=q_rope, k=cache, k_scale=scale, out=out, lse=lse, key_ends=work.key_ends
-        )
+        more = scales | self._lists(len(query))
+        work.step.attend(attention, self, work.key_ends, q=query, q_rope=q_rope, k=cache, out=out, lse=lse, **more)
         return out, lse
 
     def forward_mha(
@@ -119,16 +115,14 @@ class Mla(MLACommonImpl[MlaMetadata]):
         if context is None:
             return
 
-        cache, scale = self._cache(kv_c_and_k_pe_cache, k_scale)
+        cache, scales = caches.latent_views(self.kv_cache_dtype, kv_c_and_k_pe_cache, k_scale)
         gather = self.kernels.get(Form("mla_gather", cache.shape[1]), q.device)
         merge = backend.kernels.get(MERGE, q.device)
         for chunk in context.chunks:
             requests, tokens = chunk.request_slice, chunk.token_slice
             batch = Batch(page_table=prefill.block_table[requests], kv_lens=context.context_lens[requests])
             rows = context.workspace[: chunk.num_context_tokens]
-            gather.mla_gather(
-                batch, cache=cache, out=rows, offsets=chunk.cu_seq_lens, starts=chunk.starts, k_scale=scale
-            )
+            gather.mla_gather(batch, cache=cache, out=rows, offsets=chunk.cu_seq_lens, starts=chunk.starts, **scales)
             k, v = self._expand(rows[:, : self.kv_lora_rank], rows[:, None, self.kv_lora_rank :])
             part, part_lse = backend.run_prefill_context_chunk(chunk, q[tokens], k, v)
             so_far = out[tokens], lse.T[tokens]

@@ -59,6 +59,7 @@ class TokenwiseStep(Step):
     """
 
     TOKENS_AT_ONCE = 512  # Bounds the workspace and the copied page tables.
+    BY_TOKEN = ("q", "q_rope", "out", "lse", "selected")
 
     def attend(self, attention: Dispatch, layer: object = None, key_ends: KeyEnds | None = None, **args: Any) -> None:
         batch: Any = self.batch
@@ -72,5 +73,5 @@ class TokenwiseStep(Step):
             singles = Batch(
                 q_indptr=rows[: count + 1], kv_lens=kv_lens[part], page_table=batch["page_table"][owners[part]]
             )
-            own = {name: args[name][part] for name in ("q", "q_rope", "out", "lse") if args.get(name) is not None}
+            own = {name: args[name][part] for name in self.BY_TOKEN if args.get(name) is not None}
             attention.run(schedule(attention, singles, own["q"], count, 1), **(args | own))
