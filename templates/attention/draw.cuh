@@ -37,9 +37,13 @@ DEVICE void fit_to_tensors(const AttentionParams& p, WorkItem& item) {
   if (BIAS && (item.request.q_len > p.bias.tokens || item.request.kv_len > p.bias.keys)) overrun(item);
 }
 
-// The prefill kernel has waited for everything earlier by the time that it lets the decode kernel start beside it.
 DEVICE void wait_for_inputs(const AttentionParams& p) {
-  if (!DECODE || !p.beside) wait_for_previous_kernel();
+  if constexpr (DECODE) {
+    // The prefill kernel has waited for everything earlier by the time that it lets this one start beside it.
+    if (!p.beside) wait_for_previous_kernel();
+  } else {
+    wait_for_previous_kernel();
+  }
 }
 
 // Copies the ticket's item to shared memory.

@@ -14,7 +14,7 @@ DEVICE constexpr int column_offset(int c) { return c / 2 * 8 + c % 2; }
 // A bit for each of a thread's first VALUES in a row, up to 32.
 template <int VALUES> struct FragmentBits {
   static constexpr int COUNT = VALUES < 32 ? VALUES : 32;
-  DEVICE static int offset(int bit) { return column_offset(bit); }
+  DEVICE static int index_of_bit(int bit) { return column_offset(bit); }
 
   DEVICE static u32 below(int bound) {
     const u32 columns = max(0, min(bound, column_offset(32)));

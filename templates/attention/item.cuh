@@ -8,7 +8,10 @@ DEVICE int warp_index() { return __shfl_sync(ALL_LANES, static_cast<int>(threadI
 
 DEVICE bool exists(const WorkItem& item) { return item.rows != NO_MORE_WORK; }
 
-DEVICE int cache_head(const WorkItem& item) { return HEADS_APART > 1 ? item.kv_head / HEADS_APART : item.kv_head; }
+DEVICE int cache_head(const WorkItem& item) {
+  if constexpr (HEADS_APART > 1) return item.kv_head / HEADS_APART;
+  return item.kv_head;
+}
 
 DEVICE float scale_of(const Scale& scale, const WorkItem& item) {
   return scale_of(scale, item.request.index, cache_head(item));

@@ -14,7 +14,7 @@ static_assert(KEYS % TEAMS == 0 && RUNS <= 8, "each member of a team looks up on
 // A bit for each of a team's keys.
 struct TeamBits {
   static constexpr int COUNT = TEAM_KEYS;
-  DEVICE static int offset(int bit) { return bit; }
+  DEVICE static int index_of_bit(int bit) { return bit; }
   DEVICE static u32 below(int bound) { return ~(~0u << max(0, min(bound, COUNT))); }
 };
 

@@ -12,14 +12,7 @@ struct Steps {
   int begin, end;
   int origin, gap;             // the key that tile 0 starts at, and the tiles between the sink tokens and the window
   int plain_begin, plain_end;  // the tiles or keys that the built-in masks show to all of the item's rows
-  union {
-    int list;     // where a survey has listed the steps
-    int entries;  // the length of the caller's list
-  };
-  union {
-    int shift;             // a survey's record stands for 2^shift steps
-    unsigned plain_steps;  // a bit for each run of the list's steps that needs no mask
-  };
+  int list, shift;             // where a survey has listed the steps, 2^shift of them in each record
 };
 
 constexpr int NO_MORE_WORK = -1;

@@ -32,8 +32,7 @@ class Consumer {
 
  private:
   static constexpr int GROUPS = ROWS / 64;
-  // Hooks take too long to compile twice, and listed keys come in any order.
-  static constexpr int HALF = KEYS % 64 == 0 && !HOOKS && !INDEXED ? KEYS / 2 : KEYS;
+  static constexpr int HALF = KEYS % 64 == 0 && !HOOKS && !INDEXED ? KEYS / 2 : KEYS;  // hooks compile too slowly twice
 
   // An item starts with its last keys, and half of that tile is often hidden from all of a warp's rows.
   DEVICE void first_step() {

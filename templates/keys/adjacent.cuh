@@ -22,8 +22,7 @@ struct AdjacentKeys {
   }
   DEVICE int end_of_live(const WorkItem& item) const { return max(0, min(item.live.end - first_key, KEYS)); }
 
-  // Which keys a span holds, as `Bits::COUNT` bits. A bit stands for the key at `index + Bits::offset(bit)`, and
-  // `Bits::below(n)` gives those whose offset is below n.
+  // Which keys from `index` on a span holds. `Bits` says which key each bit stands for, and which are `below` a bound.
   template <class Bits> DEVICE u32 held_by(const KeySpan& span, int index) const {
     return held_keys(span, [&](int bound) { return Bits::below(bound - key(index)); });
   }

@@ -15,6 +15,19 @@ template <int TILE_KEYS> DEVICE Steps plan_steps(const ScheduleParams&, const Wo
   return steps;
 }
 
+// What the drawing warp finds out about a list. It goes in the two fields of `Steps` that a survey would use.
+struct ListNotes {
+  int entries;
+  u32 plain_steps;  // a bit for each run of steps that needs no mask
+
+  DEVICE static ListNotes of(const Steps& steps) { return {steps.list, static_cast<u32>(steps.shift)}; }
+
+  DEVICE void write(Steps& steps) const {
+    steps.list = entries;
+    steps.shift = plain_steps;
+  }
+};
+
 struct Slots {
   UnitList list;
 
@@ -39,7 +52,7 @@ struct Step {
     if (!needs_mask) return ~0u >> (32 - Bits::COUNT);
     u32 bits = 0;
     _Pragma("unroll 4") for (int bit = 0; bit < Bits::COUNT; ++bit) {
-      bits |= u32{holds(span, key(index + Bits::offset(bit)))} << bit;
+      bits |= u32{holds(span, key(index + Bits::index_of_bit(bit)))} << bit;
     }
     return bits;
   }
@@ -71,16 +84,18 @@ struct Walk : StepCounter {
     if (threadIdx.x % 32 != 0) return;
     item.steps.begin = last < 0 ? 0 : first;
     item.steps.end = max(last, 0) + 1;
-    item.steps.entries = last < 0 ? 0 : slots.list.length();
-    item.steps.plain_steps = last < 0 ? 0 : ~masked;
+    const ListNotes notes = last < 0 ? ListNotes{} : ListNotes{slots.list.length(), ~masked};
+    notes.write(item.steps);
   }
 
   DEVICE static Walk over(const AttentionParams& p, const WorkItem& item) {
     const char* entries = UnitList::start(p.mask.selected, item.request, first_token(item), own_list(item));
-    return {{item.steps, item.steps.end - 1}, {{entries, p.mask.selected.stride, item.steps.entries}}};
+    return {{item.steps, item.steps.end - 1}, {{entries, p.mask.selected.stride, ListNotes::of(item.steps).entries}}};
   }
 
-  DEVICE Step step() const { return {slots, number * KEYS, (steps.plain_steps >> number / STEPS_FOR_BIT & 1) == 0}; }
+  DEVICE Step step() const {
+    return {slots, number * KEYS, (ListNotes::of(steps).plain_steps >> number / STEPS_FOR_BIT & 1) == 0};
+  }
 
   DEVICE static int own_list(const WorkItem& item) { return SELECT_LISTS > 1 ? item.kv_head : 0; }
 };

@@ -42,8 +42,8 @@ DEVICE bool holds(const KeySpan& span, int key) {
 
 // Whether the span holds any key from `first` to `first + count - 1`.
 DEVICE bool holds_any(const KeySpan& span, int first, int count) {
+  if constexpr (!HIDES_EARLY_KEYS) return first < min(first + count, span.end);
   const int end = min(first + count, span.end);
-  if constexpr (!HIDES_EARLY_KEYS) return first < end;
   return max(first, span.begin) < end || (SINK_TOKENS > 0 && max(first, span.floor) < min(end, SINK_TOKENS));
 }
 
