@@ -10,13 +10,15 @@ import attnjit
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/python/sparse_layer.py"))
 FP8 = torch.float8_e4m3fn
+PASSES_FP8 = torch.__version__ >= "2.10"
+CODES = FP8 if PASSES_FP8 else torch.int8
 PAGES, PAGE = 3, 16
 
 
 def record_656(device):
     cache = torch.zeros(PAGES, PAGE, 1, 656, dtype=torch.uint8, device=device)
     return {
-        "k": cache[..., :512].view(FP8),
+        "k": cache[..., :512].view(CODES),
         "k_block_scales": cache[..., 512:528].view(torch.float32),
         "k_tail": cache[..., 528:].view(torch.bfloat16),
     }
@@ -26,7 +28,7 @@ def record_584(device):
     pages = torch.zeros(PAGES, 17 * 576, dtype=torch.uint8, device=device)
     rows = pages[:, : PAGE * 576].unflatten(1, (PAGE, 1, 576))
     return {
-        "k": rows[..., :448].view(FP8),
+        "k": rows[..., :448].view(CODES),
         "k_block_scales": pages[:, PAGE * 576 : PAGE * 584].unflatten(1, (PAGE, 1, 8)),
         "k_tail": rows[..., 448:].view(torch.bfloat16),
     }
@@ -114,6 +116,10 @@ def test_a_layer_from_the_indexer_to_the_output(device, site):
         q, index_k = (torch.randn(tokens, heads, 128, dtype=torch.bfloat16, device=device) for heads in (4, 1))
         index_q, weights = torch.randn(tokens, 16, 128, device=device).to(FP8), torch.randn(tokens, 16, device=device)
         step = layer.attention.schedule(one_request(device, tokens, kv_len), capacity, workspace)
+        if not PASSES_FP8:
+            with pytest.raises(attnjit.ArgumentError, match=r"fp8 needs torch 2\.10"):
+                layer(step, q, index_q, index_k, weights)
+            return
         out = layer(step, q, index_q, index_k, weights)
 
         dots = index_q.double() @ real_values(index, "k", 128)[:kv_len, 0].T
