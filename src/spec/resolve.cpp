@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -68,7 +69,7 @@ void check_kv_scales(const Spec& spec) {
            spec.head_dim);
   }
   if (!block) return;
-  if (block != 32 && block != 64 && block != 128 && block != 256) {
+  if (*block < 32 || *block > 256 || !std::has_single_bit(static_cast<unsigned>(*block))) {
     reject("kv_scales.block is {}; it must be 32, 64, 128 or 256, or null for one scale in each row", *block);
   }
   for (const int codes : {spec.head_dim - tail, spec.shared_kv ? 0 : *spec.v_head_dim}) {
