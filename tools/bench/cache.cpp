@@ -75,17 +75,9 @@ class CacheTrial final : public Trial {
     Tensor to;
   };
 
-  Tensor draw(const Shape& shape) {
-    Tensor tensor(nullptr, bf16, shape);
-    tensor.data = data_.draw(memory_, tensor.elements() * element_bytes(bf16), Noise::normal(bf16, 1), ++seeds_);
-    return tensor;
-  }
+  Tensor draw(const Shape& shape) { return data_.draw(memory_, bf16, shape, Noise::normal(bf16, 1), ++seeds_); }
 
-  Tensor output(const Shape& shape) {
-    Tensor tensor(nullptr, bf16, shape);
-    tensor.data = memory_.allocate(tensor.elements() * element_bytes(bf16));
-    return tensor;
-  }
+  Tensor output(const Shape& shape) { return new_tensor(memory_, bf16, shape); }
 
   std::vector<std::byte> download(const Tensor& row) const {
     std::vector<std::byte> found(row.elements() * element_bytes(row.dtype));

@@ -96,4 +96,17 @@ bool DeviceData::all_finite(const Tensor& tensor) {
   return found == 0;
 }
 
+Tensor DeviceData::draw(reference::DeviceMemory& memory, DType dtype, const reference::Shape& shape,
+                        const reference::Noise& noise, std::uint64_t seed) {
+  Tensor tensor(nullptr, dtype, shape);
+  tensor.data = draw(memory, tensor.elements() * bits(dtype) / 8, noise, seed);
+  return tensor;
+}
+
+Tensor new_tensor(reference::DeviceMemory& memory, DType dtype, const reference::Shape& shape) {
+  Tensor tensor(nullptr, dtype, shape);
+  tensor.data = memory.allocate(tensor.elements() * bits(dtype) / 8);
+  return tensor;
+}
+
 }  // namespace attnjit::bench

@@ -17,6 +17,9 @@ class DeviceData {
 
   /// A new allocation in `memory` that holds what `noise.fill(seed, 0, ...)` writes on the host.
   void* draw(reference::DeviceMemory& memory, std::size_t bytes, const reference::Noise& noise, std::uint64_t seed);
+  /// The same as a dense tensor.
+  Tensor draw(reference::DeviceMemory& memory, DType dtype, const reference::Shape& shape,
+              const reference::Noise& noise, std::uint64_t seed);
   /// Whether a dense f16 or bf16 tensor holds no NaN and no infinity.
   bool all_finite(const Tensor& tensor);
 
@@ -27,5 +30,8 @@ class DeviceData {
   int* flag_;
   std::map<const reference::Noise*, std::uint16_t*> tables_;
 };
+
+/// A dense tensor in a new allocation of `memory`, with no initial value.
+Tensor new_tensor(reference::DeviceMemory& memory, DType dtype, const reference::Shape& shape);
 
 }  // namespace attnjit::bench

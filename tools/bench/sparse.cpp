@@ -28,9 +28,7 @@ class IndexerTrial final : public Trial {
                     [&](const std::string&, Tensor& tensor) { tensor = memory_.upload(problem_.memory, tensor); });
     std::uint64_t seeds = 0;
     const auto draw = [&](DType dtype, const Shape& shape, const Noise& noise) {
-      Tensor tensor(nullptr, dtype, shape);
-      tensor.data = data.draw(memory_, tensor.elements() * element_bytes(dtype), noise, ++seeds);
-      return tensor;
+      return data.draw(memory_, dtype, shape, noise, ++seeds);
     };
     const Noise &codes = Noise::normal(DType::fp8_e4m3, 1), &scales = Noise::block_scales(DType::f32, 1);
     for (int set = 0; set < work().input_sets(); ++set) {
@@ -38,7 +36,7 @@ class IndexerTrial final : public Trial {
                        .weights = draw(DType::f32, {tokens(), spec.indexer->heads}, Noise::normal(DType::bf16, 1)),
                        .k = draw(DType::fp8_e4m3, shape_of(problem_.args.k), codes),
                        .k_block_scales = draw(DType::f32, shape_of(problem_.args.k_block_scales), scales),
-                       .selected = output(DType::int32, {tokens(), 1, spec.select->count})});
+                       .selected = new_tensor(memory_, DType::int32, {tokens(), 1, spec.select->count})});
     }
   }
 
@@ -53,7 +51,7 @@ class IndexerTrial final : public Trial {
   Call prepare(const Dispatch& kernels) override {
     const int max_keys = static_cast<int>(batch_.page_table.shape[1]) * spec_.page_size;
     const auto bytes = static_cast<std::int64_t>(kernels.select_workspace_bytes(tokens(), max_keys));
-    return [this, kernels, workspace = output(DType::uint8, {bytes})](int set, Stream stream) {
+    return [this, kernels, workspace = new_tensor(memory_, DType::uint8, {bytes})](int set, Stream stream) {
       SelectArgs args = sets_[set];
       args.workspace = workspace;
       kernels.select(batch_, args, stream);
@@ -76,12 +74,6 @@ class IndexerTrial final : public Trial {
 
  private:
   int tokens() const { return group_.count * group_.q_len; }
-
-  Tensor output(DType dtype, const Shape& shape) {
-    Tensor tensor(nullptr, dtype, shape);
-    tensor.data = memory_.allocate(tensor.elements() * element_bytes(dtype));
-    return tensor;
-  }
 
   std::vector<double> download(const Tensor& dense) const {
     std::vector<std::byte> stored(dense.elements() * element_bytes(dense.dtype));
