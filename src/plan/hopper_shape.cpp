@@ -19,9 +19,12 @@ Operands choose_operands(const Spec& spec, Phase phase) {
   return wide_operands(spec);
 }
 
+/// Whether keys come in the runs of 8 adjacent rows that TMA needs.
+bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed(spec); }
+
 Loader choose_loader(const Spec& spec) {
   if (quantised(*spec.kv_dtype) || rotates_on_read(spec)) return Loader::preparing;
-  return spec.page_size % 8 == 0 && !is_indexed(spec) ? Loader::tma : Loader::gather;
+  return has_boxes(spec) ? Loader::tma : Loader::gather;
 }
 
 Pick preferred_rows(const HopperShape& shape) {
@@ -91,8 +94,7 @@ void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
 
 Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
-  const bool whole_boxes =
-      spec.page_size % 8 == 0 && !is_indexed(spec) && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
+  const bool whole_boxes = has_boxes(spec) && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
   if (bits(*spec.kv_dtype) != 8 || spec.kv_scales || !whole_boxes || rotates_on_read(spec)) {
     return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};
   }

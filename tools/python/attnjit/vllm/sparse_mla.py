@@ -67,9 +67,6 @@ class SparseBuilder(AttentionMetadataBuilder[MlaMetadata]):
             absorbed=self._group.work(common, common.num_reqs, common.max_query_len),
         )
 
-    def build_for_cudagraph_capture(self, common_attn_metadata: CommonAttentionMetadata) -> MlaMetadata:
-        return self.build(0, common_attn_metadata)
-
     def update_draft_decode_metadata(self, metadata: MlaMetadata) -> None:
         if metadata.absorbed:
             metadata.absorbed.step.lengths_changed()
