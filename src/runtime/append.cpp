@@ -97,10 +97,11 @@ void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream)
   params.k.warps = write.warps(kv_heads.size);
   params.k.bias = bias_view(spec, "k_bias", args.k_bias, kv_heads, k_channels);
   params.k.norm = norm_weights(spec, "k_norm", args.k_norm);
-  params.k.scale = write.cache_scale("k_scale", args.k_scale);
+  params.k.scale = write.scale("k_scale", args.k_scale, *spec.kv_dtype);
   if (args.k_out) params.k.out = write.output("k_out", args.k_out, input, kv_heads, k_channels);
-  params.k.cache = cache_params(spec, batch, {Side::k, "k_cache", args.k_cache, args.k_block_scales, args.k_tail},
-                                params.tokens.batch.k_table, Access::write);
+  params.k.cache =
+      cache_params(spec, batch, {Side::k, "k_cache", args.k_cache, args.k_scale, args.k_block_scales, args.k_tail},
+                   params.tokens.batch.k_table, Access::write);
 
   if (spec.shared_kv) {
     constexpr std::string_view why = "the spec has shared_kv";
@@ -113,8 +114,8 @@ void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream)
     params.v.warps = params.k.warps;
     params.v.in = write.input("v", v, kv_heads, v_channels);
     params.v.bias = bias_view(spec, "v_bias", args.v_bias, kv_heads, v_channels);
-    params.v.scale = write.cache_scale("v_scale", args.v_scale);
-    params.v.cache = cache_params(spec, batch, {Side::v, "v_cache", args.v_cache, args.v_block_scales},
+    params.v.scale = write.scale("v_scale", args.v_scale, *spec.kv_dtype);
+    params.v.cache = cache_params(spec, batch, {Side::v, "v_cache", args.v_cache, args.v_scale, args.v_block_scales},
                                   params.tokens.batch.v_table, Access::write);
     if (args.slots && params.v.cache.rows != params.k.cache.rows) {
       refuse("v_cache has max_len {}; accepted with slots: that of k_cache, {}", params.v.cache.rows,

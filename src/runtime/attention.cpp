@@ -123,11 +123,7 @@ Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const 
   if (!uses_positions(spec()) && !rotates_on_write(spec())) {
     check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE or hook");
   }
-  if (spec().mask.range) {
-    token_view("key_ranges", batch.key_ranges, DType::int32, batch, {{"first and end", 2}});
-  } else {
-    check_absent("key_ranges", batch.key_ranges, "the spec has no mask.range");
-  }
+  check_key_ranges(spec(), batch);
   const BatchParams checked = batch_params(spec(), batch);
   if (checked.requests > capacity.requests) {
     refuse("the batch has {} requests; accepted: up to capacity.requests, {}", checked.requests, capacity.requests);

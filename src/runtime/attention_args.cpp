@@ -38,12 +38,13 @@ void read_outputs(const Spec& spec, const Batch& batch, const AttentionArgs& arg
 }
 
 void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args, AttentionParams& params) {
-  const CacheViews k = cache_views(spec, batch, {Side::k, "k", args.k, args.k_block_scales, args.k_tail}, Access::read);
+  const CacheViews k =
+      cache_views(spec, batch, {Side::k, "k", args.k, args.k_scale, args.k_block_scales, args.k_tail}, Access::read);
   params.k = k.values;
   params.k_block_scales = k.block_scales;
   params.k_tail = k.tail;
   params.sizes.kv_rows = static_cast<int>(args.k.shape[args.k.rank - 3]);
-  params.k_scale = cache_scale_param("k_scale", args.k_scale, spec, params.batch.requests);
+  params.k_scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec, params.batch.requests);
   if (spec.shared_kv) {
     constexpr std::string_view why = "the spec has shared_kv, so V is part of k";
     check_absent("v", args.v, why);
@@ -51,10 +52,11 @@ void read_caches(const Spec& spec, const Batch& batch, const AttentionArgs& args
     check_absent("v_block_scales", args.v_block_scales, why);
     return;
   }
-  const CacheViews v = cache_views(spec, batch, {Side::v, "v", args.v, args.v_block_scales}, Access::read);
+  const CacheViews v =
+      cache_views(spec, batch, {Side::v, "v", args.v, args.v_scale, args.v_block_scales}, Access::read);
   params.v = v.values;
   params.v_block_scales = v.block_scales;
-  params.v_scale = cache_scale_param("v_scale", args.v_scale, spec, params.batch.requests);
+  params.v_scale = scale_param("v_scale", args.v_scale, *spec.kv_dtype, spec, params.batch.requests);
   if (!batch.v_page_table) check_same_keys("v", args.v, "k", args.k);
 }
 

@@ -93,6 +93,14 @@ void read_unpaged(const Batch& batch, BatchParams& params) {
 
 }  // namespace
 
+void check_key_ranges(const Spec& spec, const Batch& batch, const Tensor& like) {
+  if (spec.mask.range) {
+    token_view("key_ranges", batch.key_ranges, DType::int32, batch, {{"first and end", 2}}, like);
+  } else {
+    check_absent("key_ranges", batch.key_ranges, "the spec has no mask.range");
+  }
+}
+
 BatchParams batch_params(const Spec& spec, const Batch& batch) {
   BatchParams params{};
   read_query_lengths(batch, params);

@@ -49,9 +49,10 @@ void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream 
   add_mla_queries(spec, write, args, params);
 
   params.latent.warps = write.warps(1);
-  params.latent.scale = write.cache_scale("k_scale", args.k_scale);
-  params.latent.cache = cache_params(spec, batch, {Side::k, "cache", args.cache, args.k_block_scales, args.k_tail},
-                                     params.tokens.batch.k_table, Access::write);
+  params.latent.scale = write.scale("k_scale", args.k_scale, *spec.kv_dtype);
+  params.latent.cache =
+      cache_params(spec, batch, {Side::k, "cache", args.cache, args.k_scale, args.k_block_scales, args.k_tail},
+                   params.tokens.batch.k_table, Access::write);
 
   PartParams& rope = params.k_rope = params.latent;
   rope.in = row_view("k_rope", args.k_rope, input, batch, rope_part, args.latent);

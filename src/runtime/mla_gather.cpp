@@ -15,9 +15,10 @@ void Dispatch::mla_gather(const Batch& batch, const MlaGatherArgs& args, Stream 
   params.batch = key_params(spec, batch, "offsets", args.offsets);
   params.offsets = index_array("offsets", args.offsets, {"requests + 1"});
   if (args.starts) params.starts = index_array("starts", args.starts, {"requests", params.batch.requests});
-  params.cache = cache_params(spec, batch, {Side::k, "cache", args.cache, args.k_block_scales, args.k_tail},
-                              params.batch.k_table, Access::read);
-  params.scale = cache_scale_param("k_scale", args.k_scale, spec, params.batch.requests);
+  params.cache =
+      cache_params(spec, batch, {Side::k, "cache", args.cache, args.k_scale, args.k_block_scales, args.k_tail},
+                   params.batch.k_table, Access::read);
+  params.scale = scale_param("k_scale", args.k_scale, *spec.kv_dtype, spec, params.batch.requests);
   params.out = row_view("out", args.out, *spec.append.input_dtype, Batch{}, channels);
   check_distinct("out", args.out);
   params.rows = params.batch.requests > 0 ? static_cast<int>(args.out.shape[0]) : 0;

@@ -4,6 +4,7 @@
 #include "attnjit/dispatch.h"
 #include "runtime/cache_params.h"
 #include "spec/limits.h"
+#include "spec/storage.h"
 #include "spec/traits.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -43,16 +44,12 @@ IndexerParams indexer_params(const Spec& spec, const Batch& batch, const SelectA
   params.q = token_view("q", args.q, indexer.dtype, batch, {heads, {"indexer.head_dim", indexer.head_dim}});
   if (is_padded(batch)) params.queries.max_q_len = static_cast<int>(args.q.shape[1]);
   if (tables.requests > 0) params.queries.offsets = {tables.q_indptr, 1};
-  if (spec.mask.range) {
-    token_view("key_ranges", batch.key_ranges, DType::int32, batch, {{"first and end", 2}}, args.q);
-  } else {
-    check_absent("key_ranges", batch.key_ranges, "the spec has no mask.range");
-  }
+  check_key_ranges(spec, batch, args.q);
   if (indexer.score == IndexScore::max) check_absent("weights", args.weights, "indexer.score is max");
   if (args.weights) params.weights = token_view("weights", args.weights, DType::f32, batch, {heads}, args.q);
 
-  params.cache = cache_params(spec.index_cache(), batch, {Side::k, "k", args.k, args.k_block_scales}, tables.k_table,
-                              Access::read);
+  params.cache = cache_params(index_cache_of(spec), batch, {Side::k, "k", args.k, {}, args.k_block_scales},
+                              tables.k_table, Access::read);
   check_rows("k", args.k, 16);
   params.max_keys = max_keys_of(spec, params);
   params.list_scores = static_cast<int>(list_scores(spec, params.max_keys));

@@ -53,11 +53,6 @@ View TokenWrite::output(std::string_view name, const Tensor& tensor, DType dtype
   return view;
 }
 
-Scale TokenWrite::cache_scale(std::string_view name, const Tensor& tensor) const {
-  check_cache_takes_scale(spec_, name, tensor);
-  return scale(name, tensor, *spec_.kv_dtype);
-}
-
 Scale TokenWrite::scale(std::string_view name, const Tensor& tensor, DType stored) const {
   if (quantised(*spec_.append.input_dtype)) check_absent(name, tensor, "the inputs are stored values already");
   if (!has_any_tensor(batch_) && tensor.rank == 2 && tensor.shape[0] != 1) {

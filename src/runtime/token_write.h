@@ -22,7 +22,6 @@ class TokenWrite {
   View input(std::string_view name, const Tensor& tensor, Extent heads, Extent channels) const;
   View output(std::string_view name, const Tensor& tensor, DType dtype, Extent heads, Extent channels) const;
   Scale scale(std::string_view name, const Tensor& tensor, DType stored) const;
-  Scale cache_scale(std::string_view name, const Tensor& tensor) const;
 
   /// Inputs that are FP8 already have no scale here, so Q cannot change its dtype.
   void check_queries(std::string_view name) const;

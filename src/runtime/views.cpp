@@ -85,6 +85,10 @@ CacheViews cache_views(const Spec& spec, const Batch& batch, const CacheTensors&
   } else {
     check_absent(scales, cache.block_scales, "kv_dtype is not nvfp4, and the spec has no kv_scales");
   }
+  if (spec.kv_scales) {
+    check_absent(cache.side == Side::k ? "k_scale" : "v_scale", cache.scale,
+                 "with kv_scales each row has scales of its own");
+  }
   if (storage.tail) {
     views.tail = view("k_tail", cache.tail, *storage.tail, 16);
   } else {
@@ -109,15 +113,6 @@ Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, con
     refuse("{} was given, but its tensor is {}; only quantised tensors take a scale", name, attnjit::name(stored));
   }
   return head_factors(name, tensor, requests, or_one({"1 or kv_heads", *spec.kv_heads}, tensor, tensor.rank - 1));
-}
-
-void check_cache_takes_scale(const Spec& spec, std::string_view name, const Tensor& tensor) {
-  if (spec.kv_scales) check_absent(name, tensor, "with kv_scales each row has scales of its own");
-}
-
-Scale cache_scale_param(std::string_view name, const Tensor& tensor, const Spec& spec, int requests) {
-  check_cache_takes_scale(spec, name, tensor);
-  return scale_param(name, tensor, *spec.kv_dtype, spec, requests);
 }
 
 }  // namespace attnjit::detail

@@ -28,6 +28,7 @@ struct CacheTensors {
   Side side;
   std::string_view name;
   Tensor values;
+  Tensor scale{};  ///< Only to refuse it where rows have their own. `scale_param` checks the rest.
   Tensor block_scales{};
   Tensor tail{};
 };
@@ -47,9 +48,5 @@ Scale head_factors(std::string_view name, const Tensor& tensor, int requests, Ex
 
 /// Checks the optional scale of a tensor that is stored as `stored`.
 Scale scale_param(std::string_view name, const Tensor& tensor, DType stored, const Spec& spec, int requests);
-
-/// The same for K or V of the spec's cache.
-Scale cache_scale_param(std::string_view name, const Tensor& tensor, const Spec& spec, int requests);
-void check_cache_takes_scale(const Spec& spec, std::string_view name, const Tensor& tensor);
 
 }  // namespace attnjit::detail

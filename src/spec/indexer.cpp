@@ -1,6 +1,7 @@
 // The rules of a spec's `indexer`, and the spec of its cache.
 #include "spec/checks.h"
 #include "spec/limits.h"
+#include "spec/storage.h"
 #include "spec/traits.h"
 
 namespace attnjit {
@@ -42,16 +43,7 @@ void detail::check_indexer(const Spec& spec) {
 Spec Spec::index_cache() const {
   const Spec spec = resolved();
   if (!indexer) detail::reject("the spec has no indexer, and so no index cache");
-  const bool fp8 = indexer->dtype == DType::fp8_e4m3;
-  Spec cache{.heads = indexer->heads,
-             .kv_heads = 1,
-             .head_dim = indexer->head_dim,
-             .dtype = fp8 ? *spec.out_dtype : indexer->dtype,
-             .kv_dtype = indexer->dtype,
-             .page_size = page_size / detail::index_row_keys(spec),
-             .shared_kv = true};
-  if (fp8) cache.kv_scales.emplace();
-  return cache.resolved();
+  return detail::index_cache_of(spec).resolved();
 }
 
 }  // namespace attnjit

@@ -1,5 +1,6 @@
 #include "spec/storage.h"
 
+#include "spec/traits.h"
 #include "support/arithmetic.h"
 
 namespace attnjit::detail {
@@ -28,6 +29,20 @@ Storage storage_of(const Spec& spec, Side side) {
 
 int key_bytes(const Spec& spec) {
   return storage_of(spec, Side::k).row_bytes() + (spec.shared_kv ? 0 : storage_of(spec, Side::v).row_bytes());
+}
+
+Spec index_cache_of(const Spec& spec) {
+  const Indexer& indexer = *spec.indexer;
+  const bool fp8 = indexer.dtype == DType::fp8_e4m3;
+  Spec cache{.heads = indexer.heads,
+             .kv_heads = 1,
+             .head_dim = indexer.head_dim,
+             .dtype = fp8 ? *spec.out_dtype : indexer.dtype,
+             .kv_dtype = indexer.dtype,
+             .page_size = spec.page_size / index_row_keys(spec),
+             .shared_kv = true};
+  if (fp8) cache.kv_scales.emplace();
+  return cache;
 }
 
 }  // namespace attnjit::detail

@@ -33,4 +33,7 @@ Storage storage_of(const Spec& spec, Side side);
 /// Of one key of one KV head: K, and V unless it is part of K.
 int key_bytes(const Spec& spec);
 
+/// `Spec::index_cache` with no checks and no defaults filled in, as a launch has no time for those.
+Spec index_cache_of(const Spec& spec);
+
 }  // namespace attnjit::detail
