@@ -42,13 +42,18 @@ Spec own_part(Spec spec, std::string_view user) {
   return spec;
 }
 
+std::string_view keys_used_with_select(std::string_view user) {
+  if (user == "check") return "heads kv_heads";        // how many lists there are
+  if (user == "schedule") return "position_encoding";  // whether the lists are gathered or surveyed
+  return "";
+}
+
 }  // namespace
 
 std::string used_keys(const Spec& spec, std::string_view user) {
   const auto use = std::ranges::find_if(uses, [&](const Use& each) { return lists(each.users, user); });
   if (use == std::end(uses)) return compact_json(spec, [](std::string_view) { return true; });
-  // The heads say how many lists there are to check.
-  const std::string_view more = user == "check" && spec.select ? "heads kv_heads" : "";
+  const std::string_view more = spec.select ? keys_used_with_select(user) : "";
   return compact_json(own_part(spec, user),
                       [&](std::string_view key) { return lists(use->keys, key) || lists(more, key); });
 }

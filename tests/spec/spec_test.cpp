@@ -263,6 +263,8 @@ TEST(Spec, ReadsAndPrintsRangesListsAndTheInputsOfHooks) {
   EXPECT_EQ(Spec::from_json(spec.to_json()), spec);
   EXPECT_TRUE(mentions(detail::used_keys(with(R"("select": {"count": 7})"), "check"),
                        R"("select": {"count":7,"unit":1,"per":"query","queries":1})"));
+  const Spec rotated = with(R"("select": {"count": 7}, "position_encoding": "rope")");
+  EXPECT_TRUE(mentions(detail::used_keys(rotated, "schedule"), "position_encoding"));
 }
 
 TEST(Spec, ReadsScalesForEachRow) {
