@@ -113,5 +113,6 @@ def make_mask(
             _add_padding(rule, attention_mask, used + kv_offset, kv_offset, kv_length)
 
     needs_booleans, needs_tensor = _needs_of_model(type(kwargs.get("config")).__module__)
-    mask = LayerMask(shape, torch.bool if needs_booleans else dtype, torch.device(device), rule)
+    numbered = torch.empty(0, device=device).device  # "cuda" does not equal a tensor's "cuda:0".
+    mask = LayerMask(shape, torch.bool if needs_booleans else dtype, numbered, rule)
     return mask.as_tensor() if needs_tensor else mask
