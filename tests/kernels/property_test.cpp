@@ -96,6 +96,8 @@ Spec draw_unchecked_spec(Dice& dice) {
   spec.sinks = dice.one_in(3);
   if (dice.one_in(5)) spec.position_encoding.type = PositionType::alibi;
   if (dice.one_in(4)) spec.position_encoding = draw_rope(dice, spec.head_dim);
+  // Rotating rounds q and k once more, which a row of `out` cannot hide if its few channels cancel by chance.
+  if (detail::rotates_on_read(spec) && spec.v_head_dim.value_or(spec.head_dim) == 8) spec.v_head_dim = 16;
   if (dice.one_in(6)) spec.score_mod = score_mod;
   if (dice.one_in(6)) spec.mask_mod = mask_mod;
   spec.batch_invariant = dice.one_in(6);
