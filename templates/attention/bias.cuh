@@ -15,15 +15,6 @@ DEVICE bool has_vectors(const BiasParams& bias, const Request& request, int firs
   return request.kv_len > 0 && min(first_key + KEYS, request.kv_len) <= bias.vector_keys;
 }
 
-// For a thread that is some steps ahead of those that add the bias.
-DEVICE void prefetch_bias(const BiasParams& bias, const WorkItem& item, int row, int first_key) {
-  if (row >= item.rows || !has_vectors(bias, item.request, first_key)) return;
-  const char* from = bias_row(bias, item.request, unchecked_query_row(item, row));
-  UNROLL for (int key = 0; key < KEYS; key += 128 / BIAS_BYTES) {
-    prefetch(from + min(first_key + key, bias.vector_keys - 1) * BIAS_BYTES);
-  }
-}
-
 // For a thread's two rows. What it holds for keys past the request's last is of no account, as the masks hide them.
 class Bias {
  public:

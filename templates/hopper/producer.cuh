@@ -1,6 +1,5 @@
 // The producer warps draw items, and load their tiles as the consumers need them.
 #pragma once
-#include "attention/bias.cuh"
 #include "attention/stream_order.cuh"
 #include "hopper/empty_items.cuh"
 #include LOADER
@@ -29,7 +28,6 @@ DEVICE void produce(const AttentionParams& p, int warp) {
       Walk ahead = walk;
       ahead.advance(min(walk.steps_left(), 1));
       const Source next_keys = Source::find(item, ahead.step(), p.batch.k_table);
-      if constexpr (BIAS) prefetch_bias(p.bias, item, threadIdx.x, walk.step().key(0));
       loader.load_keys(keys);
       if constexpr (!SHARED_KV) {
         if (!walk.is_first()) loader.load_values(values);  // V trails K by one step
