@@ -24,7 +24,7 @@ class Scorer {
       row[r] = query_row(item, warp_row + fragment_row(r));
       if constexpr (USES_POSITIONS) q_pos[r] = position(p.batch, item.request, row[r].token);
       span[r] = visible_keys(item.request.kv_len, q_pos[r], q_pos[r], causal_position(item.request, row[r].token));
-      if constexpr (RANGE) span[r] = in_own_range(span[r], p.batch, item.request, row[r].token);
+      if constexpr (RANGE) span[r] = Walk::range_of(p.batch, item, row[r].token).part_of(span[r]);
       if constexpr (ALIBI) alibi.set_slope(p, r, item.request.index, row[r].head, unit());
       if constexpr (BIAS) bias.set_row(p.bias, item.request, r, row[r]);
     }

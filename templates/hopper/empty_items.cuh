@@ -3,7 +3,23 @@
 #pragma once
 #include "attention/draw.cuh"
 #include "attention/epilogue.cuh"
+#include "attention/tile.cuh"
 #include "ptx/launch.cuh"
+
+// A team writes whole lines of the row. One that cannot be right gets NaN.
+DEVICE void clear_row(const AttentionParams& p, const WorkItem& item, int row) {
+  const QueryRow query = query_row(item, row);
+  const RowTotal total = row_total(p, item, query.head, Softmax::LOWEST, 0);
+  if (row >= item.rows) return;
+  const int request = item.request.index, token = item.request.q_start + query.token;
+  const float lse = (total.shift + fast_log2(total.sum)) * LN_2, value = 0 * total.sum;
+  if (p.outputs.lse.data && team_member() == 0) store(address<float>(p.outputs.lse, request, token, query.head), lse);
+  const u32 word = pack<OutType>(value, value);
+  auto* to = address<Vector<u32, 4>>(p.outputs.out, request, token, query.head);
+  UNROLL for (int first = 0; first < V_DIM / 8; first += 8) {
+    if (first + team_member() < V_DIM / 8) store(to + first + team_member(), {{word, word, word, word}});
+  }
+}
 
 // Clears the block's n-th empty item. Returns false if there is none, or if the warp has no part in this.
 DEVICE bool clear_empty_item(const AttentionParams& p, int warp, u32 n) {
@@ -13,9 +29,8 @@ DEVICE bool clear_empty_item(const AttentionParams& p, int warp, u32 n) {
   WorkItem item = load(p.empty_items + number / KV_HEADS);
   item.kv_head = number % KV_HEADS;
   fit_to_tensors(p, item);
-  const float zeros[V_DIM / 2] = {};
-  ROLLED for (int row = 16 * (warp - 1); row < item.rows; row += 16 * (LOADERS / 32 - 1)) {
-    write_rows(p, item, row, 0, zeros, Softmax{});
+  ROLLED for (int first = 4 * (warp - 1); first < item.rows; first += TEAMS - 4) {
+    clear_row(p, item, first + team() % 4);
   }
   return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "common/types.cuh"
 #include "common/work.h"
+#include "keys/query.cuh"
 
 // For an item that must read no key: one step, in which everything is masked.
 DEVICE void overrun(WorkItem& item) {
@@ -16,6 +17,10 @@ struct StepCounter {
 
   // Only a Walk that reads the caller's list has more to do when its item is drawn.
   template <class Params> DEVICE static void fit_to_list(const Params&, WorkItem&) {}
+
+  DEVICE static OwnRange range_of(const BatchParams& batch, const WorkItem& item, int token) {
+    return OwnRange::of(batch, item.request, token);
+  }
 
   DEVICE bool done() const { return number < steps.begin; }
   DEVICE bool is_first() const { return number == steps.end - 1; }

@@ -37,6 +37,15 @@ DEVICE_TEST(Ranges, LeftPaddingGivesZerosAndTheSinks) {
   EXPECT_TRUE(computes(rig, generate(spec_with(with_ranges), {{200, 200}, {1, 9}}, {.range_of = nothing})));
 }
 
+DEVICE_TEST(Ranges, KeysPastTheCacheGiveNanAndNotZeros) {
+  const Problem problem = generate(spec_with(with_ranges), {{70, 100}}, {.keys = reference::KeyForm::contiguous});
+  reference::set(problem.batch.kv_indptr, {1}, 1 << 30);
+  const Result result = run_once(rig, problem);
+  for (const Tensor& tensor : {result.out, result.lse}) {
+    EXPECT_TRUE(std::ranges::all_of(reference::values(tensor), [](double x) { return std::isnan(x); }));
+  }
+}
+
 DEVICE_TEST(Ranges, BoundsMayBeAnyIntegers) {
   using Limits = std::numeric_limits<int>;
   const auto range_of = [](int, int query) {
@@ -44,6 +53,16 @@ DEVICE_TEST(Ranges, BoundsMayBeAnyIntegers) {
     return KeyRange{bounds[query % 6], bounds[query / 6 % 6]};
   };
   EXPECT_TRUE(computes(rig, generate(spec_with(with_ranges), {{72, 150}, {7, 90}}, {.range_of = range_of})));
+}
+
+// The scheduler notes a range that all queries of an item have.
+DEVICE_TEST(Ranges, OneQueryMayDifferAtOneBound) {
+  constexpr int odd_queries[] = {0, 31, 32, 45, 69};
+  const auto range_of = [&](int request, int query) {
+    if (query != odd_queries[request / 2]) return KeyRange{7, 20};
+    return request % 2 == 0 ? KeyRange{12, 20} : KeyRange{7, 14};
+  };
+  EXPECT_TRUE(computes(rig, generate(spec_with(with_ranges), Requests(10, {70, 100}), {.range_of = range_of})));
 }
 
 DEVICE_TEST(Bias, MayHaveAnyStrides) {
