@@ -81,6 +81,7 @@ struct Walk : StepCounter {
     last = __reduce_max_sync(ALL_LANES, last);
     first = __reduce_min_sync(ALL_LANES, first);
     masked = __reduce_or_sync(ALL_LANES, masked);
+    __syncwarp();  // every lane has read the item
     if (threadIdx.x % 32 != 0) return;
     item.steps.begin = last < 0 ? 0 : first;
     item.steps.end = max(last, 0) + 1;
