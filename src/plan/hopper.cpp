@@ -42,6 +42,18 @@ std::vector<Constant> overlap_choices(const HopperShape& shape, const char* kern
           flag_choice("HOLDS_TURN", tuner.pick(kernel, "HOLDS_TURN", preferred_holding(shape), 0, 1))};
 }
 
+/// Only a kernel that has a bias or mask bits to load shows this choice.
+void add_loads_early(Recipe& recipe, const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  if (!shape.spec.bias && shape.spec.mask.custom == CustomMask::none) {
+    recipe.facts.push_back(Constant::flag("LOADS_EARLY", false));
+    return;
+  }
+  const Pick early = shape.loader == Loader::preparing
+                         ? Pick{0, "the producer leaves too few registers to hold a step's loads for longer"}
+                         : Pick{1, "a step's bias or mask bits load under the softmax of the step before"};
+  recipe.choices.push_back(flag_choice("LOADS_EARLY", tuner.pick(kernel, "LOADS_EARLY", early, 0, 1)));
+}
+
 int producer_registers(const HopperShape& shape) {
   if (shape.threads() == 512) return 32;
   if (shape.loaders.value == 256) return 128;
@@ -107,7 +119,10 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
-  if (!shape.wide) extend(recipe.choices, overlap_choices(shape, kernel_name(phase), tuner));
+  if (!shape.wide) {
+    extend(recipe.choices, overlap_choices(shape, kernel_name(phase), tuner));
+    add_loads_early(recipe, shape, kernel_name(phase), tuner);
+  }
   recipe.choices.push_back(empty_items_choice(spec, phase, target));
   recipe.choices.push_back(prefetch_choice(spec, phase, target, 1, tuner));
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));

@@ -52,7 +52,7 @@ class Consumer {
     u32 words[WORDS];
     UNROLL for (int i = 0; i < SEEN / 2; ++i) seen[i] = scores[i];
     scorer.apply(p, *item, seen, step);
-    if constexpr (Scorer::LOADS) prepare_next_step();
+    if constexpr (LOADS_EARLY) prepare_next_step();
     softmax.weigh(words, seen, scorer.to_log2(), true);
     UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) weights[i] = i < WORDS ? words[i % WORDS] : 0;
   }
@@ -65,6 +65,7 @@ class Consumer {
   }
 
   DEVICE void next_step() {
+    if constexpr (Scorer::LOADS && !LOADS_EARLY) scorer.prepare(p, *item, walk.step());
     take_turn<true>();
     multiply_keys();
     multiply_values();
@@ -72,7 +73,7 @@ class Consumer {
     await_scores<1>();
     scorer.apply(p, *item, scores, walk.step());
     if constexpr (HOLDS_TURN) pass_turn();
-    if constexpr (Scorer::LOADS) prepare_next_step();
+    if constexpr (LOADS_EARLY) prepare_next_step();
     const auto pause = [&](int done, const float(&sums)[2]) {
       if (done != HEAD_START) return;
       if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);

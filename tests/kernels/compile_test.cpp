@@ -81,6 +81,10 @@ void add_bias_tests() {
                           [members] { expect_tuned(spec_with(members), Operation::attention, Arch::sm_90a); });
     }
   }
+  add_concurrent_test("CompilesWithNoSpill", "bias_over_fp8_cache", [] {
+    const Spec spec = spec_with(R"("heads": 32, "kv_heads": 8, "kv_dtype": "fp8_e4m3", "bias": "bf16")");
+    expect_tuned(spec, Operation::attention, Arch::sm_90a);
+  });
 }
 
 const bool compile_tests_added = [] {
