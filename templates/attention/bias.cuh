@@ -6,10 +6,6 @@
 
 constexpr int BIAS_BYTES = BiasType::BITS / 8;
 
-DEVICE const char* bias_row(const BiasParams& bias, const Request& request, QueryRow row) {
-  return address(bias, request.index, min(row.token, bias.tokens - 1), row.head);
-}
-
 // Whether a step's part of each row is adjacent and aligned.
 DEVICE bool has_vectors(const BiasParams& bias, const Request& request, int first_key) {
   return request.kv_len > 0 && min(first_key + KEYS, request.kv_len) <= bias.vector_keys;
@@ -19,7 +15,7 @@ DEVICE bool has_vectors(const BiasParams& bias, const Request& request, int firs
 class Bias {
  public:
   DEVICE void set_row(const BiasParams& bias, const Request& request, int r, QueryRow row) {
-    rows[r] = bias_row(bias, request, row);
+    rows[r] = address(bias, request.index, min(row.token, bias.tokens - 1), row.head);
   }
 
   DEVICE void fetch(const BiasParams& bias, const Request& request, int first_key) {

@@ -11,6 +11,9 @@ DEVICE void overrun(WorkItem& item) {
   item.steps = {0, 1};
 }
 
+// Which of its queries' lists of `select` an item follows.
+DEVICE int own_list(const WorkItem& item) { return SELECT_LISTS > 1 ? item.kv_head : 0; }
+
 struct StepCounter {
   HeldSteps steps;
   int number;

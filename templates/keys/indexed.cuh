@@ -97,6 +97,4 @@ struct Walk : StepCounter {
   DEVICE Step step() const {
     return {slots, number * KEYS, (ListNotes::of(steps).plain_steps >> number / STEPS_FOR_BIT & 1) == 0};
   }
-
-  DEVICE static int own_list(const WorkItem& item) { return SELECT_LISTS > 1 ? item.kv_head : 0; }
 };

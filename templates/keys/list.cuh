@@ -47,7 +47,7 @@ struct Walk : StepCounter {
 
   // An item has the steps of its longest list, so one of a shorter list may be left with none.
   DEVICE static Walk over(const AttentionParams& p, const WorkItem& item) {
-    Walk walk{{item.steps}, step_list(p.step_lists, item.steps.list, SELECT_LISTS > 1 ? item.kv_head : 0)};
+    Walk walk{{item.steps}, step_list(p.step_lists, item.steps.list, own_list(item))};
     const int listed = SELECT_LISTS > 1 ? load_early(walk.list) : walk.steps.end;
     walk.steps.end = max(min(walk.steps.end, listed), walk.steps.begin + 1);
     walk.number = walk.steps.end - 1;
