@@ -76,3 +76,19 @@ def test_the_race_checks_results_and_draws(device: str, monkeypatch: pytest.Monk
     assert race.table_line(row, ["attnjit", "flex"]) == "| small | 200.0 | failed | 500 TFLOP/s | 1.25 |"
     race.draw_chart([row], "card", tmp_path / "race.svg")
     assert "1.25 (flash2)" in (tmp_path / "race.svg").read_text()
+
+
+@pytest.mark.parametrize("name", ["sparse-prefill-16", "sparse-decode-16", "index-decode"])
+def test_the_sparse_race_states_its_work(device, monkeypatch, name):
+    monkeypatch.syspath_prepend(ROOT / "tools/bench")
+    sparse = importlib.import_module("race_sparse")
+    (listed,) = sparse.race.listed("attnjit", f"^{name}$")
+    spec = listed.spec | {"select": {"count": 64}}
+    workload = sparse.Workload(name, listed.operation, spec, [[2, 128]] * 2)
+    if listed.operation == "select":
+        selected = sparse.indexer_call(sparse.PagedBatch(workload, device))()
+        assert (selected.diff() > 0).all() and selected.min() >= 0 and 64 <= selected.max() < 128
+    else:
+        inputs = sparse.LatentInputs(workload, device)
+        out = sparse.ours(inputs)()
+        assert inputs.error(out) < sparse.race.TOLERANCE < inputs.error(1.05 * out)

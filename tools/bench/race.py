@@ -13,7 +13,9 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import race_peers
 import torch
@@ -24,6 +26,18 @@ import attnjit
 TOLERANCE = 1.2e-2
 ROUNDS = 7
 IDLE_CYCLES = 40_000_000
+
+
+class Problem(Protocol):
+    """A workload's tensors."""
+
+    def flops(self) -> int: ...
+    def bytes(self) -> int: ...
+    def error(self, out: torch.Tensor) -> float: ...
+
+
+X = TypeVar("X", bound=Problem)
+Peers = Mapping[str, Callable[[X], race_peers.Call | None]]
 
 
 @dataclasses.dataclass
@@ -50,13 +64,14 @@ class Row:
         return peer, time / self.microseconds["attnjit"]
 
 
-def list_workloads(command: str, pattern: str) -> list[Workload]:
-    def listed(wanted: str) -> list[Workload]:
-        done = subprocess.run([command, "bench", "--list", "--json", "--", wanted], stdout=subprocess.PIPE, check=True)
-        return [Workload(**entry) for entry in json.loads(done.stdout)]
+def listed(command: str, pattern: str) -> list[Workload]:
+    done = subprocess.run([command, "bench", "--list", "--json", "--", pattern], stdout=subprocess.PIPE, check=True)
+    return [Workload(**entry) for entry in json.loads(done.stdout)]
 
-    workloads = [workload for workload in listed(pattern) if workload.comparable]
-    for twin in listed("^mask-.*-ragged$"):
+
+def list_workloads(command: str, pattern: str) -> list[Workload]:
+    workloads = [workload for workload in listed(command, pattern) if workload.comparable]
+    for twin in listed(command, "^mask-.*-ragged$"):
         for workload in workloads:
             if workload != twin and workload.name.startswith(twin.name.removesuffix("-ragged")):
                 workload.parts.extend(length for length, _ in twin.requests)
@@ -93,11 +108,16 @@ def replay_microseconds(graph: torch.cuda.CUDAGraph) -> float:
     return float(1000 * start.elapsed_time(stop))
 
 
-def race(workload: Workload, peers: dict[str, race_peers.Peer]) -> Row:
+def median_microseconds(graphs: dict[str, torch.cuda.CUDAGraph], repeats: int) -> dict[str, float]:
+    rounds = [{name: replay_microseconds(graph) for name, graph in graphs.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(times[name] for times in rounds) / repeats for name in graphs}
+
+
+def race(workload: Workload, draw: Callable[[Workload, str], X], peers: Peers[X]) -> Row:
     torch.compiler.reset()
-    first = Inputs(workload, "cuda")
+    first = draw(workload, "cuda")
     row = Row(workload.name, first.flops(), first.bytes())
-    sets = [first, *(Inputs(workload, "cuda") for _ in range(min(8, 250_000_000 // row.bytes)))]
+    sets = [first, *(draw(workload, "cuda") for _ in range(min(8, 250_000_000 // row.bytes)))]
     repeats = len(sets) * max(1, round(3000 / max(row.flops / 700e6, row.bytes / 3e6, 10) / len(sets)))
 
     graphs, in_use = {}, []
@@ -115,8 +135,7 @@ def race(workload: Workload, peers: dict[str, race_peers.Peer]) -> Row:
         except Exception as problem:  # Each library fails in its own way, and the others can still run.
             row.faults[name] = f"{type(problem).__name__}: {str(problem)[:200]}"
 
-    rounds = [{name: replay_microseconds(graph) for name, graph in graphs.items()} for _ in range(ROUNDS)]
-    row.microseconds = {name: statistics.median(times[name] for times in rounds) / repeats for name in graphs}
+    row.microseconds = median_microseconds(graphs, repeats)
     return row
 
 
@@ -133,6 +152,23 @@ def table_line(row: Row, peers: list[str]) -> str:
     cells.append(row.rate("attnjit") if "attnjit" in row.microseconds else "-")
     cells.append(f"{best[1]:.2f}" if (best := row.best_peer()) else "-")
     return f"| {row.name} | {' | '.join(cells)} |"
+
+
+@torch.no_grad()
+def run_races(workloads: list[Workload], draw: Callable[[Workload, str], X], peers: Peers[X]) -> list[Row]:
+    """Prints the table as it grows."""
+    rows = []
+    print(table_header(list(peers)))
+    for workload in workloads:
+        rows.append(race(workload, draw, peers))
+        print(table_line(rows[-1], list(peers)), flush=True)
+        for peer, fault in rows[-1].faults.items():
+            print(f"{workload.name}, {peer}: {fault}", file=sys.stderr)
+    return rows
+
+
+def exit_status(rows: list[Row]) -> int:
+    return int(any("attnjit" in row.faults for row in rows))
 
 
 def draw_chart(rows: list[Row], title: str, path: Path) -> None:
@@ -156,14 +192,18 @@ def draw_chart(rows: list[Row], title: str, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None})
 
 
+def add_workload_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pattern", nargs="?", default="", metavar="REGEX", help="only the workloads that it matches")
+    parser.add_argument("--attnjit", default=shutil.which("attnjit") or "build/attnjit", help="the command line")
+
+
 def main() -> int:
     available = race_peers.installed()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pattern", nargs="?", default="", metavar="REGEX", help="only the workloads that it matches")
+    add_workload_arguments(parser)
     parser.add_argument("--sweep", action="store_true", help="a grid of batch sizes and lengths instead")
     parser.add_argument("--peers", default=",".join(available), help="with commas (default: %(default)s)")
     parser.add_argument("--output", type=Path, help="a folder for race.md, race.json and race.svg")
-    parser.add_argument("--attnjit", default=shutil.which("attnjit") or "build/attnjit", help="the command line")
     args = parser.parse_args()
     names = list(dict.fromkeys(["attnjit", *args.peers.split(",")]))
     if unknown := set(names) - set(available):
@@ -172,14 +212,7 @@ def main() -> int:
         parser.error("there is no GPU")
 
     workloads = sweep_workloads(args.pattern) if args.sweep else list_workloads(args.attnjit, args.pattern)
-    rows = []
-    print(table_header(names))
-    with torch.no_grad():
-        for workload in workloads:
-            rows.append(race(workload, {name: available[name] for name in names}))
-            print(table_line(rows[-1], names), flush=True)
-            for peer, fault in rows[-1].faults.items():
-                print(f"{workload.name}, {peer}: {fault}", file=sys.stderr)
+    rows = run_races(workloads, Inputs, {name: available[name] for name in names})
 
     if args.output:
         title = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
@@ -188,7 +221,7 @@ def main() -> int:
         (args.output / "race.md").write_text("\n".join(lines), encoding="utf-8")
         (args.output / "race.json").write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
         draw_chart(rows, title, args.output / "race.svg")
-    return int(any("attnjit" in row.faults for row in rows))
+    return exit_status(rows)
 
 
 if __name__ == "__main__":

@@ -17,12 +17,12 @@ Peer = Callable[[Inputs], Call | None]
 
 
 @functools.cache
-def _kernels(spec: attnjit.Spec, device: str) -> attnjit.Dispatch:
-    return attnjit.Planner(device).load(spec)
+def kernels(spec: attnjit.Spec, on_gpu: bool, operation: str = "attention") -> attnjit.Dispatch:
+    return attnjit.Planner("cuda" if on_gpu else "emulator").load(spec, operation)
 
 
 def ours(x: Inputs) -> Call:
-    attention = _kernels(attnjit.Spec(x.spec), "cuda" if x.q.is_cuda else "emulator")
+    attention = kernels(attnjit.Spec(x.spec), x.q.is_cuda)
     batch = attnjit.Batch(q_indptr=x.q_indptr)
     batch.update(
         {"page_table": x.page_table, "kv_lens": x.ints(x.kv_lens)} if x.page_size else {"kv_indptr": x.kv_indptr}

@@ -147,8 +147,10 @@ std::vector<Workload> sparse_workloads() {
   constexpr const char* records = R"(, "kv_dtype": "fp8_e4m3", "kv_scales": {"block": 128, "tail": 64})";
   std::vector<Workload> all;
   for (const int heads : {128, 64, 16}) {
-    all.push_back(listed(formatted("sparse-prefill-{}", heads), latent(heads), {1, 4096, 32768}));
+    all.push_back(listed(formatted("sparse-prefill-{}", heads), latent(heads), {1, 4096, 8192}));
+    all.push_back(listed(formatted("sparse-prefill-{}-long", heads), latent(heads), {1, 4096, 32768}));
     all.push_back(listed(formatted("sparse-decode-{}", heads), latent(heads, records), {128, 2, 32768}));
+    all.push_back(listed(formatted("sparse-decode-{}-small", heads), latent(heads, records), {64, 1, 32768}));
   }
   all.push_back(listed("sparse-units-4", R"("heads": 24, "kv_heads": 2, "head_dim": 256, "page_size": 16,
                                             "select": {"count": 512, "unit": 4})",
