@@ -39,8 +39,9 @@ Recipe score_recipe(const Spec& spec, const Target& target, Tuner& tuner) {
   const int heads = static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(indexer.heads, 8))));
   const int columns = tuner.pick("score", "COLUMNS", {std::max(heads, 64)}, std::max(heads, 64), 128, 64).value;
   const int token_bytes = tile_bytes(heads, indexer.head_dim, operand), product_tokens = columns / heads;
-  const int fitting = std::clamp(64 * kib / token_bytes, product_tokens, 32) / product_tokens * product_tokens;
-  const Pick tokens = tuner.pick("score", "TILE_TOKENS", {fitting, "64 KiB of queries share each load of keys"},
+  const int query_bytes = hopper ? 96 * kib : 64 * kib;
+  const int fitting = std::clamp(query_bytes / token_bytes, product_tokens, 32) / product_tokens * product_tokens;
+  const Pick tokens = tuner.pick("score", "TILE_TOKENS", {fitting, "so many queries share each load of keys"},
                                  product_tokens, fitting, product_tokens);
   const int shared_bytes = tokens.value * (token_bytes + 4 * heads + 32);
   const int operand_registers = indexer.head_dim * (bits(operand) + bits(indexer.dtype)) / 64 + columns / 2;
@@ -70,10 +71,13 @@ Recipe score_recipe(const Spec& spec, const Target& target, Tuner& tuner) {
 }
 
 Recipe pick_recipe(const Spec& spec) {
-  Recipe recipe = indexer_recipe(spec, {.name = "pick", .threads = 512, .shared_bytes = 9 * kib, .blocks_per_sm = 3},
-                                 "lists the units with the highest scores",
-                                 "The choice is exact. Of equal scores the earlier unit wins, and a list is in the "
-                                 "order of its units.");
+  const int shortlist = spec.select->count <= 512 ? 4096 : 8192;
+  Recipe recipe = indexer_recipe(
+      spec, {.name = "pick", .threads = 512, .shared_bytes = 9 * kib + 8 * shortlist, .blocks_per_sm = 2},
+      "lists the units with the highest scores",
+      "The choice is exact. Of equal scores the earlier unit wins, and a list is in the "
+      "order of its units.");
+  recipe.choices = {Constant::integer("SHORTLIST", shortlist, "room for the picks and for a sample's error")};
   recipe.facts.push_back(Constant::integer("BLOCKS_PER_SM", recipe.launch.blocks_per_sm));
   return recipe;
 }

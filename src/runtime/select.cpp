@@ -67,15 +67,17 @@ IndexerParams indexer_params(const Spec& spec, const Batch& batch, const SelectA
   return params;
 }
 
-/// Tiles are as long as the average request, and share their keys among enough blocks for some waves.
+/// Tiles are as long as the average request, and share their keys among whole waves of blocks. More waves even out
+/// unequal requests, and fewer spare the loading of queries.
 void launch_round(const Program& program, IndexerParams& params, std::int64_t request_tokens, Stream stream) {
-  constexpr int waves = 4, least_steps = 4;
+  constexpr int most_waves = 4, wave_steps = 32, least_steps = 4;
   const LoadedKernel& scorer = *program.find("score");
   params.tile_tokens = static_cast<int>(std::clamp<std::int64_t>(request_tokens, 1, scorer.record.tile_rows));
   const int tiles = ceil_div(params.tokens, params.tile_tokens);
   const int steps = static_cast<int>(index_rows(program.spec, params.max_keys) / STEP_INDEX_ROWS);
-  const int blocks = waves * program.device->info().sms * scorer.record.blocks_per_sm;
-  params.parts = std::clamp(blocks / tiles, 1, ceil_div(steps, least_steps));
+  const int wave = program.device->info().sms * scorer.record.blocks_per_sm;
+  const auto waves = std::clamp<std::int64_t>(std::int64_t{tiles} * steps / wave / wave_steps, 1, most_waves);
+  params.parts = std::clamp(static_cast<int>(waves) * wave / tiles, 1, ceil_div(steps, least_steps));
   program.launch(scorer, tiles * params.parts, params, Order::early, stream);
   program.launch(*program.find("pick"), params.tokens * select_lists(program.spec), params, Order::early, stream);
 }

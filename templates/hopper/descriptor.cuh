@@ -8,6 +8,12 @@ struct Descriptor {
 
   DEVICE explicit Descriptor(u32 address, u32 panel_bytes = 16) : low(panel_bytes / 16 << 16 | address / 16 % 0x4000) {}
 
+  DEVICE Descriptor from_row(int row) const {
+    Descriptor later = *this;
+    later.low += row * (PANEL_WIDTH / 16);
+    return later;
+  }
+
   // The tile from `offset` bytes on.
   DEVICE u64 at(u32 offset) const {
     constexpr u64 SWIZZLE_128 = u64{1} << 62;

@@ -16,8 +16,9 @@ struct Candidates {
 
   DEVICE int first() const { return first_key / SELECT_UNIT; }
   DEVICE int end() const { return RELU_SUM ? end_key / SELECT_UNIT : ceil_div(end_key, SELECT_UNIT); }
+  DEVICE int count() const { return end() - first(); }
   DEVICE bool has_unfinished_unit() const { return end_key % ROW_KEYS != 0; }
-  DEVICE bool need_scores() const { return end() - first() > PICKS; }
+  DEVICE bool need_scores() const { return count() > PICKS; }
 };
 
 // All lanes of the warp ask for the same token. A padding row has no candidates.

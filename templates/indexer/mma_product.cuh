@@ -6,8 +6,10 @@
 
 DEVICE void publish_queries() {}
 
-DEVICE void multiply(float (&dots)[COLUMNS / 2], const Keys& keys, QueryTile queries, int first_row) {
+template <class Work>
+DEVICE void multiply(float (&dots)[COLUMNS / 2], const Keys& keys, QueryTile queries, int first_row, Work meanwhile) {
   const int lane = threadIdx.x % 32;
+  meanwhile();
   UNROLL for (float& dot : dots) dot = 0;
   UNROLL for (int slice = 0; slice < SLICES; ++slice) {
     const u32 own = queries.at(first_row + lane / 16 * 8 + lane % 8, 32 * slice + lane / 8 % 2 * 16);

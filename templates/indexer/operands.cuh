@@ -20,7 +20,7 @@ DEVICE u32 operand_word(const Bytes16& loaded, int i) {
 
 // Padded heads are 0.
 DEVICE void load_queries(const IndexerParams& p, int first_token, int tokens, QueryTile tile) {
-  ROLLED for (int row = threadIdx.x / 4; row < tokens * PADDED_HEADS; row += THREADS / 4) {
+  _Pragma("unroll 4") for (int row = threadIdx.x / 4; row < tokens * PADDED_HEADS; row += THREADS / 4) {
     const InputRow at = input_row(p.queries, first_token + row / PADDED_HEADS);
     const int head = row % PADDED_HEADS;
     UNROLL for (int n = 0; n < LOADS; ++n) {

@@ -1,77 +1,36 @@
-// A block writes one list: it finds the rank of the last pick, 11 bits at a time, and then lists the picks in order.
-#include "indexer/ranks.cuh"
+// A block writes one list: it finds the rank of the last pick, and then lists the picks in order.
+#include "indexer/shortlist.cuh"
 #include "ptx/launch.cuh"
-#include "schedule/block.cuh"
 
-constexpr int DIGIT_BITS = 11, BINS = 1 << DIGIT_BITS, OWN_BINS = BINS / THREADS;
-
-// The picks are the ranks above this one, and the first `ties` of those equal to it.
-struct Threshold {
-  u32 rank;
-  int ties;
-  bool settled;  // whether the digits still to come cannot matter
-};
-
-struct Shared {
-  int counts[BINS];  // from the highest digit down
-  int warp_sums[2][WARPS];
-  Threshold threshold;
-};
-static_assert(sizeof(Shared) <= SHARED_BYTES && BINS % THREADS == 0);
-
-DEVICE Shared& shared() { return shared_memory<Shared>(); }
-
-// Adds the digit at `shift`. `known` has a bit for each one that is found already.
-DEVICE Threshold refine(const Ranks& ranks, Threshold so_far, u32 known, int shift) {
-  int* const counts = shared().counts;
-  UNROLL for (int i = 0; i < OWN_BINS; ++i) counts[i * THREADS + threadIdx.x] = 0;
-  __syncthreads();
-  ranks.each([&](int, const FourRanks& four) {
-    UNROLL for (const u32 rank : four.at) {
-      if (rank != NO_CANDIDATE && (rank & known) == so_far.rank) atomicAdd(counts + (~rank >> shift) % BINS, 1);
-    }
-  });
-  __syncthreads();
-
-  int own = 0;
-  UNROLL for (int i = 0; i < OWN_BINS; ++i) own += counts[OWN_BINS * threadIdx.x + i];
-  int wanted = so_far.ties - block_prefix(own, shared().warp_sums[0]).before;
-  UNROLL for (int i = 0; i < OWN_BINS; ++i) {
-    const int bin = OWN_BINS * threadIdx.x + i, count = counts[bin];
-    if (wanted > 0 && wanted <= count) {
-      shared().threshold = {so_far.rank | static_cast<u32>(BINS - 1 - bin) << shift, wanted, wanted == count};
-    }
-    wanted -= count;
-  }
-  __syncthreads();
-  return shared().threshold;
-}
-
-DEVICE Threshold find_threshold(const Ranks& ranks) {
-  Threshold threshold{0, PICKS};
-  ROLLED for (int found = 0; found < 32 && !threshold.settled; found += DIGIT_BITS) {
-    threshold = refine(ranks, threshold, ~(~0u >> found), max(32 - DIGIT_BITS - found, 0));
-  }
-  threshold.rank = max(threshold.rank, NO_CANDIDATE + 1);
-  return threshold;
-}
-
-DEVICE void list_picks(const Ranks& ranks, const Threshold threshold, int* list) {
+template <class From, class UnitAt> DEVICE void list_picks(const Field<From>& field, UnitAt unit_at, int* list) {
+  const Threshold threshold = find_threshold(field, PICKS);
   int above_before = 0, equal_before = 0, round = 0;
-  ranks.each([&](int first, const FourRanks& four) {
+  field.each([&](int first, const FourRanks& four) {
     int own = 0;  // those above the threshold in the low half, and those equal to it in the high one
     UNROLL for (const u32 rank : four.at) own += rank > threshold.rank ? 1 : rank == threshold.rank ? 1 << 16 : 0;
     const Prefix prefix = block_prefix(own, shared().warp_sums[round++ % 2]);
     int above = above_before + (prefix.before & 0xffff), equal = equal_before + (prefix.before >> 16);
     UNROLL for (int i = 0; i < 4; ++i) {
       const bool is_above = four.at[i] > threshold.rank, is_equal = four.at[i] == threshold.rank;
-      if (is_above || (is_equal && equal < threshold.ties)) store(list + above + min(equal, threshold.ties), first + i);
+      if (is_above || (is_equal && equal < threshold.ties))
+        store(list + above + min(equal, threshold.ties), unit_at(first + i));
       above += is_above;
       equal += is_equal;
     }
     above_before += prefix.total & 0xffff;
     equal_before += prefix.total >> 16;
   });
+}
+
+DEVICE void choose(const Ranks& ranks, int* list) {
+  if (const int listed = draw_up_shortlist(ranks)) {
+    const auto unit_at = [](int place) { return shared().units[place]; };
+    list_picks(hold_ranks(ranks, listed, unit_at), unit_at, list);
+  } else {
+    const auto all = field_of(ranks.own.first(), ranks.own.end(), [&](int unit) { return ranks.four_from(unit); });
+    list_picks(
+        all, [](int unit) { return unit; }, list);
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) pick(const __grid_constant__ IndexerParams p) {
@@ -82,10 +41,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) pick(const 
   const Candidates own = candidates_of(p, at);
   int* const list = address<int>(p.selected, at.outer, at.row, which);
 
-  const int picks = min(own.end() - own.first(), PICKS), length = picks + own.has_unfinished_unit();
+  const int picks = min(own.count(), PICKS), length = picks + own.has_unfinished_unit();
   if (own.need_scores()) {
-    const Ranks ranks{own, scores_of(p, token, which)};
-    list_picks(ranks, find_threshold(ranks), list);
+    choose({own, scores_of(p, token, which)}, list);
   } else {
     ROLLED for (int i = threadIdx.x; i < picks; i += THREADS) store(list + i, own.first() + i);
   }

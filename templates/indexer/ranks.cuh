@@ -1,4 +1,4 @@
-// A list's scores as integers in the same order, four units at a time.
+// A list's scores as integers in the same order.
 #pragma once
 #include "indexer/candidates.cuh"
 
@@ -9,29 +9,29 @@ struct Ranks {
   Candidates own;
   const float* scores;
 
-  // Every thread of the block makes the same number of calls of `visit(first unit, ranks)`, in the units' order.
-  template <class Visit> DEVICE void each(Visit visit) const {
-    _Pragma("unroll 2") for (int start = own.first() / 4 * 4; start < own.end(); start += 4 * THREADS) {
-      const int unit = start + 4 * threadIdx.x;
-      visit(unit, unit < own.end() ? from(unit) : FourRanks{});
-    }
-  }
+  // Of a candidate.
+  DEVICE u32 at(int unit) const { return rank_of(unit, RELU_SUM ? load(scores + unit) : maximum_in(unit)); }
 
- private:
-  DEVICE FourRanks from(int first) const {
+  // Of any four units from a multiple of 4 that is not below the first candidate's. No branch parts the loads of
+  // successive calls, so they overlap.
+  DEVICE FourRanks four_from(int first) const {
     Vector<float, 4> four;
-    if constexpr (RELU_SUM) four = load(reinterpret_cast<const Vector<float, 4>*>(scores + first));
+    if constexpr (RELU_SUM)
+      four = load(reinterpret_cast<const Vector<float, 4>*>(scores) + min(first, own.end() - 1) / 4);
     FourRanks ranks;
     UNROLL for (int i = 0; i < 4; ++i) {
       const int unit = first + i;
-      ranks.at[i] = rank_of(RELU_SUM ? four.at[i] : maximum_in(unit));
-      if (FIRST_UNITS > 0 && unit < own.first() + FIRST_UNITS) ranks.at[i] = FORCED;
-      if (LAST_UNITS > 0 && unit >= own.end() - LAST_UNITS) ranks.at[i] = FORCED;
-      if (unit < own.first() || unit >= own.end()) ranks.at[i] = NO_CANDIDATE;
+      const u32 rank = rank_of(unit, RELU_SUM ? four.at[i] : maximum_in(unit));
+      ranks.at[i] = static_cast<u32>(unit - own.first()) < static_cast<u32>(own.count()) ? rank : NO_CANDIDATE;
     }
     return ranks;
   }
 
+  DEVICE void ask_for(int unit) const {
+    if (RELU_SUM && unit < own.end()) prefetch(scores + unit);
+  }
+
+ private:
   DEVICE float maximum_in(int unit) const {
     const int end = ceil_div(min(own.end_key, (unit + 1) * SELECT_UNIT), WARP_INDEX_ROWS);
     float most = -INFINITE;
@@ -42,8 +42,27 @@ struct Ranks {
   }
 
   // Adding 0 makes the two zeros one.
-  DEVICE static u32 rank_of(float score) {
-    const u32 bits = __float_as_uint(score + 0.0f);
-    return max(NO_CANDIDATE + 1, min(bits >> 31 ? ~bits : bits | 1u << 31, FORCED - 1));
+  DEVICE u32 rank_of(int unit, float score) const {
+    if (FIRST_UNITS > 0 && unit < own.first() + FIRST_UNITS) return FORCED;
+    if (LAST_UNITS > 0 && unit >= own.end() - LAST_UNITS) return FORCED;
+    const int bits = __float_as_uint(score + 0.0f);
+    return max(NO_CANDIDATE + 1, min(bits ^ (bits >> 31 | 1u << 31), FORCED - 1));
   }
 };
+
+// The ranks among which the picks lie, in their units' order. `four_from` takes a multiple of 4, and any past `end`.
+template <class FourFrom> struct Field {
+  int begin, end;
+  FourFrom four_from;
+
+  // Every thread of the block makes the same number of calls of `visit(first place, ranks)`, in the places' order.
+  template <class Visit> DEVICE void each(Visit visit) const {
+    ROLLED for (int start = begin / 4 * 4; start < end; start += 4 * THREADS) {
+      visit(start + 4 * threadIdx.x, four_from(start + 4 * threadIdx.x));
+    }
+  }
+};
+
+template <class FourFrom> DEVICE Field<FourFrom> field_of(int begin, int end, FourFrom four_from) {
+  return {begin, end, four_from};
+}

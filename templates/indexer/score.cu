@@ -4,11 +4,12 @@
 
 constexpr int PRODUCT_TOKENS = COLUMNS / PADDED_HEADS;
 constexpr int OWN_HEADS = PADDED_HEADS / 4;  // a thread's columns of one token
-using Weights = Vector<float, OWN_HEADS>;
+constexpr int AT_ONCE = gcd(OWN_HEADS, 4);   // weights that one load brings
+using SomeWeights = Vector<float, AT_ONCE>;
 
 struct Shared {
   u8 queries[QUERY_BYTES];
-  Weights weights[TILE_TOKENS][4];  // for each lane of a quad
+  SomeWeights weights[TILE_TOKENS][OWN_HEADS / AT_ONCE][4];  // for each lane of a quad
   Candidates candidates[TILE_TOKENS];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
@@ -23,22 +24,42 @@ DEVICE void load_weights(const IndexerParams& p, int first_token, int tokens) {
     UNROLL for (int c = 0; c < OWN_HEADS; ++c) {
       float weight = own_head(c) < HEADS ? 1 : 0;
       if (weight != 0 && p.weights.data) weight = load(address<float>(p.weights, at.outer, at.row, own_head(c)));
-      shared().weights[token][quad_lane()].at[c] = weight;
+      shared().weights[token][c / AT_ONCE][quad_lane()].at[c % AT_ONCE] = weight;
     }
   }
 }
 
-// The sum over the heads. The first two lanes of a quad end up with one key each.
-DEVICE void write_relu_sums(float* scores, const float* dots, const Weights weights, const Keys& keys, int step) {
-  float sums[2] = {};
-  UNROLL for (int c = 0; c < OWN_HEADS; ++c) {
-    UNROLL for (int r = 0; r < 2; ++r) sums[r] = fmaf(weights.at[c], fmaxf(dots[fragment_index(r, c)], 0), sums[r]);
+// A thread's weights for one token.
+struct Weights {
+  SomeWeights loaded[OWN_HEADS / AT_ONCE];
+
+  DEVICE void read(int token) {
+    UNROLL for (int i = 0; i < OWN_HEADS / AT_ONCE; ++i) loaded[i] = shared().weights[token][i][quad_lane()];
   }
-  const bool odd = quad_lane() % 2;
-  float sum = (odd ? sums[1] : sums[0]) + __shfl_xor_sync(ALL_LANES, odd ? sums[0] : sums[1], 1);
-  sum += __shfl_xor_sync(ALL_LANES, sum, 2);
-  if (quad_lane() < 2) store(scores + KeyPlaces::row(step, odd), sum * (odd ? keys.scales[1] : keys.scales[0]));
-}
+
+  DEVICE float at(int c) const { return loaded[c / AT_ONCE].at[c % AT_ONCE]; }
+};
+
+// A thread's part of twice the sum over the heads, for its two keys. x + |x| issues twice as fast as a maximum.
+struct ReluSums {
+  float of_key[2];
+
+  DEVICE void add_up(const float* dots, const Weights& weights) {
+    UNROLL for (int c = 0; c < OWN_HEADS; ++c) {
+      UNROLL for (int r = 0; r < 2; ++r) {
+        const float dot = dots[fragment_index(r, c)];
+        of_key[r] = fmaf(weights.at(c), dot + fabsf(dot), c == 0 ? 0 : of_key[r]);
+      }
+    }
+  }
+
+  // Even lanes get the whole sum of the first key, and odd lanes that of the second.
+  DEVICE float of_quad() const {
+    const bool odd = quad_lane() % 2;
+    const float sum = (odd ? of_key[1] : of_key[0]) + __shfl_xor_sync(ALL_LANES, odd ? of_key[0] : of_key[1], 1);
+    return sum + __shfl_xor_sync(ALL_LANES, sum, 2);
+  }
+};
 
 // For each head, the maximum over those of the warp's keys that the query sees.
 DEVICE void write_maxima(float* scores, int list_scores, const float* dots, const Candidates& own, const Keys& keys,
@@ -69,10 +90,52 @@ struct Run {
     }
   }
 
+  DEVICE int first_of_product() const { return begin - begin % PRODUCT_TOKENS; }
+  DEVICE bool has_token(int token) const { return static_cast<u32>(token - begin) < static_cast<u32>(end - begin); }
+
   // The blocks of a tile take its steps in turn.
   DEVICE int first_step(const IndexerParams& p) const { return first_row / STEP_INDEX_ROWS + blockIdx.x % p.parts; }
   DEVICE bool has(int step) const { return step * STEP_INDEX_ROWS < end_row; }
 };
+
+// All that waits for shared memory runs under a product: reading its weights, and joining the sums of the one before.
+DEVICE void score_by_sums(const IndexerParams& p, const Run& run, int first_token, QueryTile queries, const Keys& keys,
+                          int step) {
+  const bool odd = quad_lane() % 2;
+  const float scale = (odd ? keys.scales[1] : keys.scales[0]) / 2;
+  ReluSums sums[PRODUCT_TOKENS] = {};
+  int first = run.first_of_product();
+  float* scores = scores_of(p, first_token + first - PRODUCT_TOKENS, 0) + KeyPlaces::row(step, odd);
+  const auto write_previous = [&] {
+    UNROLL for (int i = 0; i < PRODUCT_TOKENS; ++i, scores += p.list_scores) {
+      const float score = sums[i].of_quad() * scale;
+      if ((quad_lane() < 2) & run.has_token(first - PRODUCT_TOKENS + i)) store(scores, score);
+    }
+  };
+  _Pragma("unroll 2") for (; first < run.end; first += PRODUCT_TOKENS) {
+    float dots[COLUMNS / 2];
+    Weights weights[PRODUCT_TOKENS];
+    multiply(dots, keys, queries, first * PADDED_HEADS, [&] {
+      UNROLL for (int i = 0; i < PRODUCT_TOKENS; ++i) weights[i].read(first + i);
+      write_previous();
+    });
+    UNROLL for (int i = 0; i < PRODUCT_TOKENS; ++i) sums[i].add_up(dots + 2 * OWN_HEADS * i, weights[i]);
+  }
+  write_previous();
+}
+
+DEVICE void score_by_maxima(const IndexerParams& p, const Run& run, int first_token, QueryTile queries,
+                            const Keys& keys, int step) {
+  ROLLED for (int first = run.first_of_product(); first < run.end; first += PRODUCT_TOKENS) {
+    float dots[COLUMNS / 2];
+    multiply(dots, keys, queries, first * PADDED_HEADS, [] {});
+    UNROLL for (int i = 0; i < PRODUCT_TOKENS; ++i) {
+      if (!run.has_token(first + i)) continue;
+      write_maxima(scores_of(p, first_token + first + i, 0), p.list_scores, dots + 2 * OWN_HEADS * i,
+                   shared().candidates[first + i], keys, step);
+    }
+  }
+}
 
 // A step's keys are loaded one step ahead, and their pages looked up two.
 DEVICE void score_run(const IndexerParams& p, const Run& run, int first_token, QueryTile queries) {
@@ -86,19 +149,10 @@ DEVICE void score_run(const IndexerParams& p, const Run& run, int first_token, Q
     const Keys keys(next);
     next = LoadedKeys(p.cache, after_next);
     after_next = places(step + 2 * p.parts);
-    ROLLED for (int first = run.begin - run.begin % PRODUCT_TOKENS; first < run.end; first += PRODUCT_TOKENS) {
-      float dots[COLUMNS / 2];
-      multiply(dots, keys, queries, first * PADDED_HEADS);
-      UNROLL for (int i = 0; i < PRODUCT_TOKENS; ++i) {
-        const int token = first + i;
-        if (PRODUCT_TOKENS > 1 && (token < run.begin || token >= run.end)) continue;
-        float* scores = scores_of(p, first_token + token, 0);
-        if constexpr (RELU_SUM) {
-          write_relu_sums(scores, dots + 2 * OWN_HEADS * i, shared().weights[token][quad_lane()], keys, step);
-        } else {
-          write_maxima(scores, p.list_scores, dots + 2 * OWN_HEADS * i, shared().candidates[token], keys, step);
-        }
-      }
+    if constexpr (RELU_SUM) {
+      score_by_sums(p, run, first_token, queries, keys, step);
+    } else {
+      score_by_maxima(p, run, first_token, queries, keys, step);
     }
   }
 }

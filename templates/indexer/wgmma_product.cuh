@@ -8,13 +8,16 @@
 // Between the writes of Q and the barrier that follows them.
 DEVICE void publish_queries() { fence_async_proxy(); }
 
-DEVICE void multiply(float (&dots)[COLUMNS / 2], const Keys& keys, QueryTile queries, int first_row) {
-  const Descriptor q(queries.base + first_row * PANEL_WIDTH);
+template <class Work>
+DEVICE void multiply(float (&dots)[COLUMNS / 2], const Keys& keys, QueryTile queries, int first_row, Work meanwhile) {
+  const Descriptor q(queries.base);
   wgmma_fence();
   UNROLL for (int i = 0; i < SLICES; ++i) {
-    wgmma<false>(OperandType{}, dots, keys.slices[i], q.at(slice_offset<TILE_TOKENS * PADDED_HEADS>(i)), i > 0);
+    wgmma<false>(OperandType{}, dots, keys.slices[i],
+                 q.from_row(first_row).at(slice_offset<TILE_TOKENS * PADDED_HEADS>(i)), i > 0);
   }
   wgmma_commit();
+  meanwhile();
   wgmma_wait<0>();
   pin(dots);
 }
