@@ -57,6 +57,8 @@ void add_loads_early(Recipe& recipe, const HopperShape& shape, const char* kerne
 int producer_registers(const HopperShape& shape) {
   if (shape.threads() == 512) return 32;
   if (shape.loaders.value == 256) return 128;
+  if (shape.loader == Loader::widening) return 104;
+  if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
   return shape.wide ? 56 : 40;
 }
@@ -81,6 +83,9 @@ Constant loader_choice(Loader loader) {
     return Constant::file("LOADER", "hopper/load_tma.cuh", "pages hold whole groups of 8 rows");
   if (loader == Loader::gather) {
     return Constant::file("LOADER", "hopper/load_gather.cuh", "TMA needs runs of 8 adjacent rows");
+  }
+  if (loader == Loader::widening) {
+    return Constant::file("LOADER", "hopper/load_widening.cuh", "K must be widened, and there is no room to stage it");
   }
   return Constant::file("LOADER", "hopper/load_prepared.cuh",
                         "K or V must be widened, rotated or transposed on the way");
@@ -119,7 +124,9 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
                             Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
   }
-  if (!shape.wide) {
+  if (shape.wide) {
+    recipe.choices.push_back(choice("PARTS", shape.parts));
+  } else {
     extend(recipe.choices, overlap_choices(shape, kernel_name(phase), tuner));
     add_loads_early(recipe, shape, kernel_name(phase), tuner);
   }
@@ -133,6 +140,8 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
+             Constant::flag("WIDENS_IN_REGISTERS", shape.loader == Loader::widening),
+             Constant::file("PRODUCER", is_indexed(spec) ? "hopper/list_producer.cuh" : "hopper/producer.cuh"),
              Constant::file("CONSUMER", shape.wide ? "hopper/wide_consumer.cuh" : "hopper/consumer.cuh"),
              Constant::file("FETCHER", shape.tma_fetcher.value ? "hopper/fetch_boxes.cuh" : "hopper/fetch_gather.cuh"),
              Constant::integer("THREADS", shape.threads()),

@@ -22,7 +22,20 @@ Operands choose_operands(const Spec& spec, Phase phase) {
 /// Whether keys come in the runs of 8 adjacent rows that TMA needs.
 bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed(spec); }
 
-Loader choose_loader(const Spec& spec) {
+/// Two tiles of 64 latent keys leave no room for staging slots. The producer's registers can stand in for those, if the
+/// consumers need none for more than the built-in scores.
+bool can_widen_in_registers(const HopperShape& shape) {
+  const Spec& spec = shape.spec;
+  return spec.kv_scales && spec.shared_kv && (spec.head_dim == 512 || spec.head_dim == 576) && is_indexed(spec) &&
+         spec.select->count * spec.select->unit >= 64 && !rotates_on_read(spec) && !has_alibi(spec) &&
+         shape.built_in_scores();
+}
+
+Loader choose_loader(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const Spec& spec = shape.spec;
+  if (can_widen_in_registers(shape) && tuner.pick(kernel, "WIDENS_IN_REGISTERS", {1}, 0, 1).value != 0) {
+    return Loader::widening;
+  }
   if (quantised(*spec.kv_dtype) || rotates_on_read(spec)) return Loader::preparing;
   return has_boxes(spec) ? Loader::tma : Loader::gather;
 }
@@ -38,6 +51,17 @@ Pick preferred_rows(const HopperShape& shape) {
   }
   if (spec.head_dim > 320) return {64, "more rows of Q would leave no room for K"};
   return {128, "two consumer groups take turns on the tensor cores"};
+}
+
+/// A tile has a multiple of this.
+int least_keys(const HopperShape& shape) {
+  if (shape.loader == Loader::widening) return 64;
+  return shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
+}
+
+int most_keys(const HopperShape& shape) {
+  if (shape.loader == Loader::widening) return 64;
+  return shape.loader == Loader::tma && shape.spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
 }
 
 Pick preferred_keys(const HopperShape& shape) {
@@ -59,6 +83,7 @@ Pick keys_beside_bias(const HopperShape& shape, const Pick& most, int step) {
 }
 
 Pick preferred_stages(const HopperShape& shape) {
+  if (shape.loader == Loader::widening) return {2, "one is widened while the other is multiplied"};
   if (shape.widened()) return {2, "staging slots hide the latency"};
   if (shape.decode && shape.loader != Loader::preparing) {
     return {std::clamp(ceil_div(96 * kib, shape.stage_bytes()), 2, 6), "96 KiB in flight saturate memory"};
@@ -103,6 +128,13 @@ Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) 
   return tuner.pick(kernel, "TMA_FETCHER", {1, "a gather's instructions would slow the softmax"}, 0, 1);
 }
 
+Pick choose_parts(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const int most = shape.keys.value % 32 == 0 ? 2 : 1;
+  const Pick parts = shape.keys.value == 64 ? Pick{2, "half of the softmax runs under the value products"}
+                                            : Pick{1, "the softmax takes a step at once"};
+  return tuner.pick(kernel, "PARTS", parts, 1, most);
+}
+
 /// Gives up what matters least until the shape fits.
 bool shrink_to_fit(HopperShape& shape, int limit) {
   const auto shrink = [&](Pick& pick, int least) {
@@ -122,7 +154,8 @@ bool shrink_to_fit(HopperShape& shape, int limit) {
 HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const char* kernel = kernel_name(phase);
   HopperShape shape{spec, choose_operands(spec, phase), phase == Phase::decode,
-                    spec.shared_kv || *spec.v_head_dim > 256, choose_loader(spec)};
+                    spec.shared_kv || *spec.v_head_dim > 256};
+  shape.loader = choose_loader(shape, kernel, tuner);
   shape.rows = tuner.pick(kernel, "ROWS", preferred_rows(shape), 64, shape.wide || shape.decode ? 64 : 192, 64);
   const bool busy = shape.loader == Loader::preparing && shape.consumer_groups() == 1 && !shape.fp8();
   shape.loaders = tuner.pick(kernel, "LOADERS",
@@ -130,12 +163,12 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
                              128, busy ? 256 : 128, 128);
   shape.tma_fetcher = choose_fetcher(shape, kernel, tuner);
 
-  const int key_step = shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
-  const int most_keys = shape.loader == Loader::tma && spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
+  const int key_step = least_keys(shape);
   const Pick keys = keys_for_units(spec, keys_beside_bias(shape, preferred_keys(shape), key_step), key_step);
-  shape.keys = tuner.pick(kernel, "KEYS", keys, key_step, most_keys, key_step);
+  shape.keys = tuner.pick(kernel, "KEYS", keys, key_step, most_keys(shape), key_step);
   while (true) {
     choose_query_path(shape, kernel, tuner);
+    if (shape.wide) shape.parts = choose_parts(shape, kernel, tuner);
     shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape), shape.widened() ? 1 : 2, 6);
     shape.lookahead = tuner.pick(kernel, "LOOKAHEAD", preferred_lookahead(shape), std::min(1, most_lookahead(shape)),
                                  most_lookahead(shape));

@@ -10,7 +10,7 @@
 
 namespace attnjit::detail {
 
-enum class Loader { tma, gather, preparing };
+enum class Loader { tma, gather, preparing, widening };
 
 struct HopperShape {
   static constexpr int bookkeeping_bytes = 1792;  // the mailbox and the barriers
@@ -20,7 +20,7 @@ struct HopperShape {
   bool decode = false;
   bool wide = false;
   Loader loader = Loader::tma;
-  Pick rows{}, keys{}, stages{}, loaders{}, tma_fetcher{}, lookahead{}, query_stages{}, queries_in_registers{};
+  Pick rows{}, keys{}, stages{}, loaders{}, tma_fetcher{}, lookahead{}, query_stages{}, queries_in_registers{}, parts{};
 
   bool fp8() const { return operands.scores == DType::fp8_e4m3; }
   bool widened() const { return *spec.kv_dtype != operands.scores; }
@@ -48,7 +48,7 @@ struct HopperShape {
   int value_tile_bytes() const { return spec.shared_kv ? 0 : tile_bytes(keys.value, all_columns(), operands.values); }
   int stage_bytes() const { return key_tile_bytes() + value_tile_bytes(); }
   int scratch_bytes() const {
-    const int exchange = wide ? 128 * (keys.value + 8) : 0;
+    const int exchange = wide ? 128 * keys.value + 256 * parts.value : 0;
     const int carry = fp8() ? rows.value * columns() * 4 : 0;
     const int barriers = tma_fetcher.value ? 16 * loaders.value / 32 : 0;
     return std::max(16, lookahead.value * (slot_bytes() + barriers) + exchange + carry);

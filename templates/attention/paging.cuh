@@ -25,12 +25,19 @@ struct TileSource {
   int page, row;  // where this member's run starts
   u32 live;       // a bit for each key; dead ones are not read, and neither are their table entries
 
+  DEVICE static int run_start() { return team_member() % RUNS * RUN_KEYS; }
+  DEVICE static int own_index() { return team() * TEAM_KEYS + run_start(); }
+
   template <bool EARLY = false>
   DEVICE static TileSource find(const WorkItem& item, const Step& step, const int* table) {
-    const int first = team() * TEAM_KEYS, run_start = team_member() % RUNS * RUN_KEYS;
-    const u32 live = step.held_by<TeamBits>(item.live, first);
-    const bool run_lives = (live >> run_start) % (1u << RUN_KEYS) != 0;
-    const int key = step.key(first + run_start);
+    return find<EARLY>(item, step, table, step.key(own_index()));
+  }
+
+  // The same, given the key with which this member's run starts.
+  template <bool EARLY = false>
+  DEVICE static TileSource find(const WorkItem& item, const Step& step, const int* table, int key) {
+    const u32 live = step.held_by<TeamBits>(item.live, team() * TEAM_KEYS);
+    const bool run_lives = (live >> run_start()) % (1u << RUN_KEYS) != 0;
     const int page = run_lives ? page_of<EARLY>(table, item.request, key) : 0;
     return {step.key(0), cache_head(item), page, row_in_page(item.request, key), live};
   }

@@ -47,7 +47,7 @@ DEVICE void load_queries(const AttentionParams& p, const WorkItem item, Tile<ROW
   constexpr int CHUNK_CHANNELS = 128 / OperandType::BITS;
   constexpr int STRIDE = ROPE ? 1 : TEAMS;  // between the rows of a team
   const int begin = ROPE ? afresh(team()) * (ROWS / TEAMS) : afresh(team());
-  const int member = afresh(team_member());
+  const int member = afresh(threadIdx.x) % 8;
   QueryCursor<STRIDE> q(p, item.request, unchecked_query_row(item, begin));
   UNROLL for (int i = 0; i < ceil_div(ROWS, TEAMS); ++i, q.advance()) {
     const int row = begin + i * STRIDE;

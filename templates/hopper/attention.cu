@@ -1,5 +1,5 @@
 // A persistent block: LOADERS threads produce tiles, and groups of 128 consume them.
-#include "hopper/producer.cuh"
+#include PRODUCER
 #include CONSUMER
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)

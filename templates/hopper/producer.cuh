@@ -13,7 +13,6 @@ DEVICE void produce(const AttentionParams& p, int warp) {
   u32 drawn = 0;
   ROLLED for (; exists(mailbox[drawn]); ++drawn) {
     const WorkItem item = mailbox[drawn];
-    if constexpr (INDEXED) wait_for_inputs(p);
     Walk walk = Walk::over(p, item);
     Source keys = Source::find<true>(item, walk.step(), p.batch.k_table), values;
     if (drawn == 0) enter_stream_order(p);

@@ -27,13 +27,13 @@ template <int N> DEVICE void start_scores(float (&scores)[N], QueryTile queries,
 }
 
 // out = weights V, or out += weights V, over the COLUMNS of V from `first_column`.
-DEVICE void start_values(float (&out)[COLUMNS / 2], const u32* weights, KeyTile values, int first_column,
-                         bool accumulate) {
+template <int N, int WORDS>
+DEVICE void start_values(float (&out)[N], u32 (&weights)[WORDS], KeyTile values, int first_column, bool accumulate) {
   constexpr bool ROWS_ARE_KEYS = !FP8_PRODUCTS;  // the producer transposes FP8 values
   const Descriptor v(values.base + first_column / 64 * KeyTile::PANEL_BYTES, KeyTile::PANEL_BYTES);
-  pin(out);
+  if constexpr (!WIDE) pin(out);
   wgmma_fence();
-  UNROLL for (int i = 0; i < WEIGHT_WORDS / 4; ++i) {
+  UNROLL for (int i = 0; i < WORDS / 4; ++i) {
     const u64 slice = v.at(ROWS_ARE_KEYS ? 16 * i * PANEL_WIDTH : 32 * i);
     wgmma<ROWS_ARE_KEYS>(ValueType{}, out, weights + 4 * i, slice, accumulate || i > 0);
   }

@@ -18,7 +18,7 @@ struct Shared {
   u8 scratch[SCRATCH_BYTES];  // staging slots, then what the consumers keep
   Mailbox<16> mailbox;        // more items than can be between being drawn and being written
   StageBarriers query_barriers[QUERY_STAGES], key_barriers[STAGES], value_barriers[STAGES];
-  StageBarriers exchange_barriers;  // between two groups that share their rows
+  StageBarriers exchange_barriers[2];  // between two groups that share their rows
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
@@ -67,7 +67,7 @@ template <int DEPTH, int TILE_ROWS, int STRIDE> struct Ring {
 
 using QueryRing = Ring<QUERY_STAGES, ROWS, QUERY_BYTES>;
 using KeyRing = Ring<STAGES, KEYS, KEY_BYTES + VALUE_BYTES>;
-using ExchangeRing = Ring<1, ROWS, 0>;
+using ExchangeRing = Ring<PARTS, ROWS, 0>;
 
 DEVICE QueryRing query_ring() { return {shared_address(shared().queries), shared_address(shared().query_barriers)}; }
 
@@ -77,4 +77,4 @@ DEVICE KeyRing value_ring() {
   return {shared_address(shared().keys_and_values) + KEY_BYTES, shared_address(shared().value_barriers)};
 }
 
-DEVICE ExchangeRing exchange_ring() { return {0, shared_address(&shared().exchange_barriers)}; }
+DEVICE ExchangeRing exchange_ring() { return {0, shared_address(shared().exchange_barriers)}; }

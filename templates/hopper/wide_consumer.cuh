@@ -9,14 +9,16 @@
 #include "hopper/products.cuh"
 #include WALK
 
+// The softmax takes a step's keys in PARTS, so that all but the first run under the value products.
+constexpr int PART_KEYS = KEYS / PARTS, PART_WORDS = WEIGHT_WORDS / PARTS;
+
 // Each thread of the first group writes what the same thread of the second reads.
 struct Exchange {
-  static constexpr int VECTORS = KEYS / 16;
   union {
-    Vector<u32, 4> weights[VECTORS][128];
+    Vector<u32, 4> weights[PART_WORDS / 4][128];
     Vector<float, 4> totals[128];
   };
-  Vector<float, 2> rescale[128];
+  Vector<float, 2> rescale[32];  // for each quad
 };
 
 class Consumer {
@@ -47,67 +49,91 @@ class Consumer {
       await_tile(keys);
       start_scores(scores, receiver.ring.tile(), 0, keys.tile());
       if constexpr (Scorer::LOADS) scorer.prepare(p, item, step);
+      await_room(PARTS);
       wgmma_wait<0>();
       pin(scores);
       if constexpr (!SHARED_KV) keys.release();
       if (walk.is_last()) receiver.ring.release();
 
       scorer.apply(p, item, scores, step);
-      const Rescale rescale = softmax.weigh_plainly(weights, scores, scorer.to_log2(), walk.is_first());
       if constexpr (!SHARED_KV) await_tile(values());
       if (step.needs_mask) clear_dead_values(item, step, values());
-      give([&] {
-        UNROLL for (int i = 0; i < Exchange::VECTORS; ++i) {
-          exchange().weights[i][thread()] = {
-              {weights[4 * i], weights[4 * i + 1], weights[4 * i + 2], weights[4 * i + 3]}};
-        }
-        exchange().rescale[thread()] = {{rescale.factor[0], rescale.factor[1]}};
-      });
-      add_values(rescale, walk.is_first());
+      UNROLL for (int part = 0; part < PARTS; ++part) {
+        const bool first = part == 0 && walk.is_first();
+        float own[PART_KEYS / 2];
+        UNROLL for (int i = 0; i < PART_KEYS / 2; ++i) own[i] = scores[part * PART_KEYS / 2 + i];
+        const Rescale rescale = softmax.weigh_plainly(weights[part], own, scorer.to_log2(), first);
+        add_values(part, rescale, first);
+        give([&](Exchange& to) {
+          UNROLL for (int i = 0; i < PART_WORDS; i += 4) {
+            const u32* four = weights[part] + i;
+            to.weights[i / 4][thread()] = {{four[0], four[1], four[2], four[3]}};
+          }
+          if (quad_lane() == 0) to.rescale[thread() / 4] = {{rescale.factor[0], rescale.factor[1]}};
+        });
+      }
+      end_step();
     }
-    give([&] { exchange().totals[thread()] = softmax.packed(); });
+    await_room(1);
+    give([&](Exchange& to) { to.totals[thread()] = softmax.packed(); });
   }
 
   DEVICE void follow(const WorkItem& item) {
     receiver.ring.release();
     ROLLED for (Walk walk = Walk::over(p, item); !walk.done(); walk.advance()) {
-      Rescale rescale;
-      take([&] {
-        UNROLL for (int i = 0; i < Exchange::VECTORS; ++i) {
-          const Vector<u32, 4> words = exchange().weights[i][thread()];
-          UNROLL for (int j = 0; j < 4; ++j) weights[4 * i + j] = words.at[j];
-        }
-        const Vector<float, 2> factors = exchange().rescale[thread()];
-        rescale = {{factors.at[0], factors.at[1]}};
-      });
-      rescale.needed = __any_sync(ALL_LANES, rescale.factor[0] != 1.0f || rescale.factor[1] != 1.0f);
-      add_values(rescale, walk.is_first());
+      UNROLL for (int part = 0; part < PARTS; ++part) {
+        Rescale rescale;
+        take([&](const Exchange& from) {
+          UNROLL for (int i = 0; i < PART_WORDS; i += 4) {
+            const Vector<u32, 4> four = from.weights[i / 4][thread()];
+            UNROLL for (int j = 0; j < 4; ++j) weights[part][i + j] = four.at[j];
+          }
+          const Vector<float, 2> factors = from.rescale[thread() / 4];
+          rescale = {{factors.at[0], factors.at[1]}};
+        });
+        rescale.needed = __any_sync(ALL_LANES, rescale.factor[0] != 1.0f || rescale.factor[1] != 1.0f);
+        add_values(part, rescale, part == 0 && walk.is_first());
+      }
+      end_step();
     }
-    take([&] { softmax = Softmax::unpacked(exchange().totals[thread()]); });
+    take([&](const Exchange& from) { softmax = Softmax::unpacked(from.totals[thread()]); });
   }
 
-  DEVICE void add_values(const Rescale& rescale, bool first) {
-    if (!first) rescale.apply(out);
-    start_values(out, weights, values().tile(), group * COLUMNS, !first);
+  DEVICE void add_values(int part, const Rescale& rescale, bool first) {
+    if (!first && rescale.needed) {
+      if (part > 0) wgmma_wait<0>();
+      pin(out);
+      rescale.apply(out);
+      pin(out);
+    }
+    start_values(out, weights[part], {values().tile().base + part * PART_KEYS * PANEL_WIDTH}, group * COLUMNS, !first);
+  }
+
+  DEVICE void end_step() {
     wgmma_wait<0>();
     pin(out);
     values().release();
   }
 
+  // Precedes that many calls of `give`.
+  DEVICE void await_room(int gifts) const {
+    ExchangeRing ahead = handoff;
+    UNROLL for (int i = 0; i < gifts; ++i, ahead.advance()) ahead.wait_until_empty();
+  }
+
   template <class Write> DEVICE void give(Write write) {
-    handoff.wait_until_empty();
-    write();
+    write(exchange());
     mbarrier_arrive(handoff.full());
     handoff.advance();
   }
 
   template <class Read> DEVICE void take(Read read) {
     handoff.wait_until_full();
-    read();
+    read(exchange());
     handoff.release_from_every_lane();
   }
 
-  DEVICE static Exchange& exchange() { return consumer_scratch<Exchange>(); }
+  DEVICE Exchange& exchange() const { return consumer_scratch<Exchange[PARTS]>()[handoff.stage]; }
   DEVICE static int thread() { return threadIdx.x % 128; }
   DEVICE KeyRing& values() { return SHARED_KV ? keys : own_values; }
 
@@ -118,6 +144,6 @@ class Consumer {
   ExchangeRing handoff = exchange_ring();
 
   Softmax softmax;
-  u32 weights[WEIGHT_WORDS];
+  u32 weights[PARTS][PART_WORDS];
   float out[COLUMNS / 2];
 };
