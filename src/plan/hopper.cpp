@@ -140,7 +140,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
-             Constant::flag("WIDENS_IN_REGISTERS", shape.loader == Loader::widening),
+             Constant::flag("WIDENS_IN_PLACE", shape.loader == Loader::widening),
              Constant::file("PRODUCER", is_indexed(spec) ? "hopper/list_producer.cuh" : "hopper/producer.cuh"),
              Constant::file("CONSUMER", shape.wide ? "hopper/wide_consumer.cuh" : "hopper/consumer.cuh"),
              Constant::file("FETCHER", shape.tma_fetcher.value ? "hopper/fetch_boxes.cuh" : "hopper/fetch_gather.cuh"),

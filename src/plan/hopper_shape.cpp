@@ -22,9 +22,9 @@ Operands choose_operands(const Spec& spec, Phase phase) {
 /// Whether keys come in the runs of 8 adjacent rows that TMA needs.
 bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed(spec); }
 
-/// Two tiles of 64 latent keys leave no room for staging slots. The producer's registers can stand in for those, if the
-/// consumers need none for more than the built-in scores.
-bool can_widen_in_registers(const HopperShape& shape) {
+/// Two tiles of 64 latent keys leave no room for staging slots. Widening in the tile takes more of the producer's
+/// registers, which the consumers can spare if they have only the built-in scores.
+bool can_widen_in_place(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   return spec.kv_scales && spec.shared_kv && (spec.head_dim == 512 || spec.head_dim == 576) && is_indexed(spec) &&
          spec.select->count * spec.select->unit >= 64 && !rotates_on_read(spec) && !has_alibi(spec) &&
@@ -33,7 +33,7 @@ bool can_widen_in_registers(const HopperShape& shape) {
 
 Loader choose_loader(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
-  if (can_widen_in_registers(shape) && tuner.pick(kernel, "WIDENS_IN_REGISTERS", {1}, 0, 1).value != 0) {
+  if (can_widen_in_place(shape) && tuner.pick(kernel, "WIDENS_IN_PLACE", {1}, 0, 1).value != 0) {
     return Loader::widening;
   }
   if (quantised(*spec.kv_dtype) || rotates_on_read(spec)) return Loader::preparing;

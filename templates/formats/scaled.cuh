@@ -30,9 +30,6 @@ struct Format {
     return {{codes.at[0], codes.at[1]}, scale_at(row, piece * PIECE)};
   }
 
-  // A word that depends on each of the loads of `read`.
-  DEVICE static u32 trace(Stored stored) { return stored.words.at[0] ^ __float_as_uint(stored.scale); }
-
   template <class To> DEVICE static Vector<u32, 4> widen(Stored stored) {
     if (stored.in_tail) return SAME<To, BF16> ? stored.words : convert<BF16, To>(stored.words, 1, 1);
     return widen_piece({stored.words.at[0], stored.words.at[1]}, [&](u32 bytes, int pair) {

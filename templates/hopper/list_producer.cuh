@@ -40,14 +40,13 @@ DEVICE void produce(const AttentionParams& p, int warp) {
     if (warp == 0 && walk.steps_left() < 3) ticket = take_ticket(p, mailbox.deck);
     loader.open_item();
     TileSource keys = scout.find_next(p, item), values;
-    if constexpr (WIDENS_IN_REGISTERS) loader.start_with(keys);
 
     ROLLED for (; !walk.done(); walk.advance()) {
       if (warp == 0 && walk.steps_left() == 3) ticket = take_ticket(p, mailbox.deck);
       TileSource next_keys = scout.find_next(p, item);
-      if constexpr (WIDENS_IN_REGISTERS) {
+      if constexpr (WIDENS_IN_PLACE) {
         if (walk.is_last()) next_keys.live = 0;
-        loader.load_keys_before(next_keys);
+        loader.load_keys(keys, next_keys);
       } else {
         loader.load_keys(keys);
       }

@@ -18,7 +18,8 @@ struct SelectCase {
   std::vector<Lengths> requests{{1, 2300}, {19, 300}, {0, 9}, {2, 700}, {30, 30}, {3, 1}};
   bool portable = false;
   bool weights = true;
-  int round_tokens = 100;  ///< That the workspace has room for.
+  int round_tokens = 100;                 ///< That the workspace has room for.
+  std::function<double(int key)> gain{};  ///< With it all scores are equal, but for this factor.
 };
 
 class SelectCheck {
@@ -42,7 +43,10 @@ class SelectCheck {
         table ? table.shape[table.rank - 1] * spec_.page_size : (host_.k.shape[host_.k.rank - 3] + 1) * row_keys_;
     const std::size_t bytes = select_.select_workspace_bytes(test.round_tokens, static_cast<int>(keys));
     host_.workspace = stage_.host.allocate(DType::uint8, {static_cast<std::int64_t>(bytes)}, 0xff);
-    for (const Request& request : live_requests(problem_)) draw_inputs(request);
+    for (const Request& request : live_requests(problem_)) {
+      draw_inputs(request);
+      if (test.gain) level_scores(request, test.gain);
+    }
   }
 
   void run(const std::function<void(SelectArgs&)>& change = [](SelectArgs&) {}) {
@@ -112,6 +116,14 @@ class SelectCheck {
     }
   }
 
+  void level_scores(const Request& request, const std::function<double(int)>& gain) {
+    const std::vector<double> first = values(row_of(host_.k, request, 0));
+    for (int key = 0; key < request.kv_len; ++key) {
+      for (int c = 0; c < std::ssize(first); ++c) set(row_of(host_.k, request, key), {0, c}, first[c]);
+      set(row_of(host_.k_block_scales, request, key), {}, gain(key));
+    }
+  }
+
   /// Of one row of the index cache.
   double score(const Request& request, int i, int list, const std::vector<double>& q, int key) const {
     const std::vector<double> k = values(row_of(host_.k, request, key));
@@ -166,6 +178,14 @@ constexpr const char* pooled =
 constexpr const char* block_maxima = R"("page_size": 5, "select": {"count": 3, "unit": 48, "per": "kv_head"},
     "indexer": {"heads": 2, "head_dim": 64, "dtype": "fp8_e4m3", "score": "max", "last": 1}, "mask": {"window": 500})";
 
+constexpr const char* small_heads =
+    R"("page_size": 64, "select": {"count": 400}, "indexer": {"heads": 8, "head_dim": 64, "dtype": "fp8_e4m3"})";
+
+/// More keys than a shortlist holds. The sample of 8192 candidates is every fourth.
+SelectCase long_request(const char* name, std::function<double(int)> gain) {
+  return {.name = name, .spec = small_heads, .requests = {{1, 8192}}, .weights = false, .gain = std::move(gain)};
+}
+
 std::vector<SelectCase> select_cases() {
   const std::string in_pages = std::string(pooled) + R"(, "page_size": 8, "mask": {"causal": false, "range": true})";
   return {
@@ -175,6 +195,10 @@ std::vector<SelectCase> select_cases() {
       {.name = "no_requests", .spec = deepseek, .layout = {.padding_rows = 2}, .requests = {}},
       {.name = "units_by_range", .spec = in_pages, .layout = {.queries = QueryLayout::bshd}, .weights = false},
       {.name = "units_linear_portable", .spec = pooled, .layout = {.keys = KeyForm::linear}, .portable = true},
+      {.name = "by_shortlist", .spec = small_heads, .requests = {{3, 9001}, {2, 4097}, {2, 401}}},
+      long_request("sample_too_high", [](int key) { return key % 4 == 0 ? 2 + key : 1; }),
+      long_request("sample_too_low", [](int key) { return key % 4 == 0 ? 1 : 2 + key % 1001; }),
+      long_request("all_equal", [](int) { return 1; }),
       {.name = "maxima", .spec = block_maxima, .weights = false},
       {.name = "maxima_portable", .spec = block_maxima, .portable = true, .weights = false},
   };

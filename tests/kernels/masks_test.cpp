@@ -15,11 +15,13 @@ using reference::BiasLayout;
 using reference::KeyRange;
 using reference::Site;
 
-// Those of tests/kernels/variants.cpp, so that they are compiled once.
+// Some are those of tests/kernels/variants.cpp, so that they are compiled once.
 constexpr const char* with_ranges = R"("mask": {"range": true}, "page_size": 0, "sinks": true)";
 constexpr const char* with_bias = R"("bias": "bf16", "mask": "none", "page_size": 0)";
 constexpr const char* blocks = R"("select": {"count": 3, "unit": 128, "queries": 128}, "page_size": 0)";
 constexpr const char* single_keys = R"("select": {"count": 300}, "head_dim": 64)";
+constexpr const char* records = R"("kv_dtype": "fp8_e4m3", "kv_scales": {"block": 128, "tail": 64}, "heads": 4,
+    "select": {"count": 300}, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "page_size": 64)";
 
 /// Copies all of a host tensor's buffer over that of a placed one.
 void overwrite(const Rig& rig, const Tensor& placed, const Problem& from, const Tensor& tensor) {
@@ -136,13 +138,37 @@ DEVICE_TEST(Lists, OfSingleKeysMayBeFullOrHaveGapsAnywhere) {
     }
     return entries;
   };
-  Problem problem = generate(spec_with(single_keys), {{7, 600}, {7, 401}, {4, 50}, {2, 0}}, {.entries_of = entries_of});
-  const reference::Expected expected = reference::attend(problem);
-  reference::set(problem.args.selected, {6, 0, 77}, std::numeric_limits<int>::max());
-  for (const int splits : {1, 3}) {
-    problem.capacity.splits = splits;
-    EXPECT_TRUE(matches(problem, run_once(rig, problem), expected)) << splits;
+  for (const char* members : {single_keys, records}) {
+    Problem problem = generate(spec_with(members), {{7, 600}, {7, 401}, {4, 50}, {2, 0}}, {.entries_of = entries_of});
+    const reference::Expected expected = reference::attend(problem);
+    reference::set(problem.args.selected, {6, 0, 77}, std::numeric_limits<int>::max());
+    for (const int splits : {1, 3}) {
+      problem.capacity.splits = splits;
+      EXPECT_TRUE(matches(problem, run_once(rig, problem), expected)) << members << ", " << splits << " splits";
+    }
   }
+}
+
+// A list whose keys every query sees is checked as a whole. Here one key of each, in any place, lies in the future.
+DEVICE_TEST(Lists, OfSingleKeysAreMaskedForOneHiddenKey) {
+  const auto entries_of = [](int, int query, int) {
+    constexpr int places[] = {0, 3, 127, 128, 255, 256, 299, 150};
+    std::vector<int> entries(300);
+    std::iota(entries.begin(), entries.end(), 0);
+    entries[places[query]] = std::min(401 + query, 407);
+    return entries;
+  };
+  for (const char* members : {single_keys, records}) {
+    EXPECT_TRUE(computes(rig, generate(spec_with(members), {{8, 408}}, {.entries_of = entries_of}))) << members;
+  }
+}
+
+DEVICE_TEST(Lists, ReadRecordsOutsideTheCacheAsZeros) {
+  const auto entries_of = [](int, int, int) { return std::vector<int>{0}; };
+  const Problem problem = generate(spec_with(records), {{1, 1}, {1, 1}}, {.entries_of = entries_of});
+  reference::set(problem.batch.page_table, {0, 0}, -1);
+  reference::set(problem.batch.page_table, {1, 0}, static_cast<double>(problem.args.k.shape[0]));
+  EXPECT_TRUE(std::ranges::all_of(reference::values(run_once(rig, problem).out), [](double x) { return x == 0; }));
 }
 
 DEVICE_TEST(Lists, OfSingleKeysMayChangeUnderOneSchedule) {
