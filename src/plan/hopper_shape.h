@@ -13,7 +13,7 @@ namespace attnjit::detail {
 enum class Loader { tma, gather, preparing, widening };
 
 struct HopperShape {
-  static constexpr int bookkeeping_bytes = 1792;  // the mailbox and the barriers
+  static constexpr int bookkeeping_bytes = 1808;  // the mailbox and the barriers
 
   const Spec& spec;
   Operands operands;

@@ -46,9 +46,8 @@ DEVICE void wait_for_inputs(const AttentionParams& p) {
   }
 }
 
-// Copies the ticket's item to shared memory. Unless FITS, a list of `select` is left for the caller to read.
-template <bool FITS = true>
-DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, WorkItem& item) {
+// Copies the ticket's item to shared memory. Unless it `fits`, a list of `select` is left for the caller to read.
+DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, WorkItem& item, bool fits = true) {
   const int lane = threadIdx.x % 32;
   const u32 number = deck.dealt + __shfl_sync(ALL_LANES, ticket, 0);
   const u32 heads = DECODE ? KV_HEADS : deck.section_heads;
@@ -66,7 +65,7 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
   }
   if constexpr (INDEXED) {
     __syncwarp();
-    if (!FITS || !exists(item)) return;
+    if (!fits || !exists(item)) return;
     wait_for_inputs(p);
     Walk::fit_to_list(p, item);
   }

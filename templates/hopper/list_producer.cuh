@@ -26,6 +26,14 @@ class Scout {
   u32 unit;
 };
 
+template <class AnyLoader> DEVICE void load_keys(AnyLoader& loader, const TileSource& keys, const TileSource& next) {
+  if constexpr (WIDENS_IN_PLACE) {
+    loader.load_keys(keys, next);
+  } else {
+    loader.load_keys(keys);
+  }
+}
+
 DEVICE void produce(const AttentionParams& p, int warp) {
   Loader loader(p);
   auto& mailbox = shared().mailbox;
@@ -43,13 +51,8 @@ DEVICE void produce(const AttentionParams& p, int warp) {
 
     ROLLED for (; !walk.done(); walk.advance()) {
       if (warp == 0 && walk.steps_left() == 3) ticket = take_ticket(p, mailbox.deck);
-      TileSource next_keys = scout.find_next(p, item);
-      if constexpr (WIDENS_IN_PLACE) {
-        if (walk.is_last()) next_keys.live = 0;
-        loader.load_keys(keys, next_keys);
-      } else {
-        loader.load_keys(keys);
-      }
+      const TileSource next_keys = scout.find_next(p, item);
+      load_keys(loader, keys, next_keys);
       if constexpr (!SHARED_KV) {
         if (!walk.is_first()) loader.load_values(values);  // V trails K by one step
         values = keys;
@@ -57,7 +60,7 @@ DEVICE void produce(const AttentionParams& p, int warp) {
       }
       keys = next_keys;
       if (warp == 0 && walk.steps_left() == (walk.is_first() && walk.is_last() ? 0 : 1)) {
-        draw_item<false>(p, mailbox.deck, ticket, mailbox[drawn + 1]);
+        draw_item(p, mailbox.deck, ticket, mailbox[drawn + 1], false);
         if (exists(mailbox[drawn + 1])) Walk::ask_for_list(p, mailbox[drawn + 1]);
       }
     }

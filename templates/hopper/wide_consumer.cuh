@@ -100,8 +100,8 @@ class Consumer {
   }
 
   DEVICE void add_values(int part, const Rescale& rescale, bool first) {
+    if (part > 0) wgmma_wait<0>();  // whether or not this warp rescales, as the group must agree
     if (!first && rescale.needed) {
-      if (part > 0) wgmma_wait<0>();
       pin(out);
       rescale.apply(out);
       pin(out);

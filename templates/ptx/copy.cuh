@@ -3,13 +3,10 @@
 #include "common/types.cuh"
 
 // Copies 16 bytes. Unless `live`, it reads nothing and writes zeros.
-// An evict-first hint would make decode 1 to 4% faster, but ptxas before 13.4 can turn it into an illegal instruction.
 DEVICE void copy_async(u32 to, const void* from, bool live) {
-  asm volatile(
-      "{ .reg .pred dead; setp.eq.u32 dead, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, dead; }" ::"r"(
-          to),
-      "l"(from), "r"(u32{live})
-      : "memory");
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p;}" ::"r"(to),
+               "l"(from), "r"(u32{live})
+               : "memory");
 }
 
 // Likewise for 4 or 8 bytes.

@@ -97,6 +97,14 @@ TEST(MissingWait, RegistersOfAProductInFlightMayNotChange) {
   EXPECT_TRUE(says(product_of_ones("a[3] = 0;").fault(), "A's registers changed"));
 }
 
+TEST(MissingWait, AllWarpsOfAGroupMustWaitOrNone) {
+  const char* one_waits = R"(
+    if (t < 32) wgmma_wait<0>();
+    wgmma<false>(F16{}, d, a, descriptor(smem, 16, 1024), true);
+    wgmma_commit();)";
+  EXPECT_TRUE(says(product_of_ones(one_waits).fault(), "only some warps"));
+}
+
 TEST(MissingWait, AProductNeedsAProxyFenceAfterStores) {
   EXPECT_TRUE(says(product_of_ones("", "").fault(), "no fence_async_proxy"));
 }

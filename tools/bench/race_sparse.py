@@ -130,7 +130,9 @@ def indexer_call(x: PagedBatch) -> Call:
     workspace = cache.new_empty(indexer.select_workspace_bytes(x.tokens, x.kv_len))
 
     def call() -> torch.Tensor:
-        indexer.select(x.batch, q=q, weights=weights, k=k, k_block_scales=scales, selected=selected, workspace=workspace)
+        indexer.select(
+            x.batch, q=q, weights=weights, k=k, k_block_scales=scales, selected=selected, workspace=workspace
+        )
         return selected
 
     return call
@@ -140,7 +142,9 @@ def kernel_shares(replay: Callable[[], object]) -> dict[str, float]:
     """Kernels overlap at their starts, so each is charged with the time since the one before it ended."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         replay()
-    ends = sorted((e.time_range.end, e.time_range.start, e.name) for e in profile.events() if e.name in ("score", "pick"))
+    ends = sorted(
+        (e.time_range.end, e.time_range.start, e.name) for e in profile.events() if e.name in ("score", "pick")
+    )
     shares: dict[str, float] = collections.defaultdict(float)
     for (end, _, name), before in zip(ends, [ends[0][1], *(end for end, _, _ in ends)], strict=False):
         shares[name] += (end - before) / (ends[-1][0] - ends[0][1])

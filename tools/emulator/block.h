@@ -99,6 +99,7 @@ struct Product {
   Operand b;
   Accumulator d;
   int issued_by = 0;
+  std::size_t groups_in_flight = 0;  ///< That the first thread to issue it had not waited for.
 };
 
 struct Warpgroup {

@@ -158,6 +158,7 @@ Product& Thread::join_product(const emulated::ProductOperands& operands) {
     require_hopper("wgmma");
     Product product;
     product.first = operands;
+    product.groups_in_flight = product_groups_.size();
     product.b = read_operand(operands.b, operands.columns, operands.b_transposed);
     if (operands.a_registers == nullptr) product.a = read_operand(operands.a, product_rows, false);
     product.a.bytes.resize(product_rows * depth_bytes);
@@ -165,6 +166,7 @@ Product& Thread::join_product(const emulated::ProductOperands& operands) {
   }
   Product& product = group.products[place];
   if (!same_product(product.first, operands)) fault("threads of one warpgroup give different operands to a wgmma");
+  if (product.groups_in_flight != product_groups_.size()) fault("only some warps of a warpgroup came to a wgmma_wait");
   if (++product.issued_by == warpgroup_size) group.sleepers.wake_all();
   return product;
 }
