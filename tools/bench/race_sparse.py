@@ -154,7 +154,7 @@ def kernel_shares(replay: Callable[[], object]) -> dict[str, float]:
 def race_indexer(workload: Workload) -> str:
     x = PagedBatch(workload, "cuda")
     scores = torch.randn(x.tokens, x.kv_len, device="cuda")
-    calls = {"select": indexer_call(x), "topk": lambda: scores.topk(x.count, sorted=False).indices}
+    calls: dict[str, Call] = {"select": indexer_call(x), "topk": lambda: scores.topk(x.count, sorted=False).indices}
     for call in calls.values():
         call()
     repeats = max(1, 2**26 // scores.numel())
