@@ -27,8 +27,7 @@ bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed
 bool can_widen_in_place(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   return spec.kv_scales && spec.shared_kv && (spec.head_dim == 512 || spec.head_dim == 576) && is_indexed(spec) &&
-         spec.select->count * spec.select->unit >= 64 && !rotates_on_read(spec) && !has_alibi(spec) &&
-         shape.built_in_scores();
+         spec.select->count * spec.select->unit >= 64 && shape.built_in_scores();
 }
 
 Loader choose_loader(const HopperShape& shape, const char* kernel, Tuner& tuner) {

@@ -1,5 +1,6 @@
 """The examples, and all of the race script but its clock."""
 
+import contextlib
 import importlib
 import os
 import runpy
@@ -85,10 +86,12 @@ def test_the_sparse_race_states_its_work(device, monkeypatch, name):
     (listed,) = sparse.race.listed("attnjit", f"^{name}$")
     spec = listed.spec | {"select": {"count": 64}}
     workload = sparse.Workload(name, listed.operation, spec, [[2, 128]] * 2)
-    if listed.operation == "select":
-        selected = sparse.indexer_call(sparse.PagedBatch(workload, device))()
-        assert (selected.diff() > 0).all() and selected.min() >= 0 and 64 <= selected.max() < 128
-    else:
-        inputs = sparse.LatentInputs(workload, device)
-        out = sparse.ours(inputs)()
-        assert inputs.error(out) < sparse.race.TOLERANCE < inputs.error(1.05 * out)
+    refused = "decode" in name and sparse.torch.__version__ < "2.10"
+    with pytest.raises(attnjit.ArgumentError, match="fp8 needs torch") if refused else contextlib.nullcontext():
+        if listed.operation == "select":
+            selected = sparse.indexer_call(sparse.PagedBatch(workload, device))()
+            assert (selected.diff() > 0).all() and selected.min() >= 0 and 64 <= selected.max() < 128
+        else:
+            inputs = sparse.LatentInputs(workload, device)
+            out = sparse.ours(inputs)()
+            assert inputs.error(out) < sparse.race.TOLERANCE < inputs.error(1.05 * out)
