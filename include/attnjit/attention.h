@@ -17,6 +17,9 @@ struct Capacity {
   std::optional<int> max_q_len{};  ///< Kernels that only longer queries need are not launched.
   std::optional<int> max_sms{};    ///< Leaves the other multiprocessors to other kernels.
   std::optional<int> splits{};     ///< Cuts each query's keys into this many parts, as far as they and the room allow.
+  /// Room for a copy of this many keys, summed over the requests with many queries. Prefill that must widen, rotate or
+  /// transpose its keys then does so once, and not for each tile of queries. A batch with more keys runs without it.
+  std::optional<int> prefill_keys{};
 };
 
 /// Device memory for the work list and for partial results. It needs no initial value. Align it to 256 bytes.

@@ -24,6 +24,7 @@ void check_capacity(const Spec& spec, const Capacity& capacity) {
   if (capacity.max_q_len) check_capacity_field("max_q_len", *capacity.max_q_len, 0, any);
   if (capacity.max_sms) check_capacity_field("max_sms", *capacity.max_sms, 1, any);
   if (capacity.splits) check_capacity_field("splits", *capacity.splits, 1, any);
+  if (capacity.prefill_keys) check_capacity_field("prefill_keys", *capacity.prefill_keys, 0, any);
   if (capacity.splits && spec.batch_invariant) {
     refuse("capacity.splits is {}, but the spec has batch_invariant, which fixes the splits", *capacity.splits);
   }

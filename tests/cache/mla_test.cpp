@@ -176,7 +176,7 @@ void ExpandCheck::run() {
   std::vector<int> cached_lens;
   std::vector<int> fresh_lens;
   std::vector<int> kv_lens;
-  for (const auto [q_len, kv_len] : requests) {
+  for (const auto [q_len, kv_len, shared_keys] : requests) {
     cached_lens.push_back(test.cached ? kv_len - q_len : 0);
     fresh_lens.push_back(test.fresh ? q_len : 0);
     kv_lens.push_back(cached_lens.back() + fresh_lens.back());

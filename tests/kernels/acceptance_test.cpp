@@ -94,7 +94,7 @@ void paged(const Rig& rig, const Layer& layer, const Groups& groups) {
   const Dispatch attention = rig.load(layer.spec(groups[0]));
   Lengths lengths(layer);
   Requests whole(7);
-  for (auto& [q_len, kv_len] : whole) q_len = kv_len = lengths.between(1, 64);
+  for (auto& [q_len, kv_len, shared_keys] : whole) q_len = kv_len = lengths.between(1, 64);
   expect_accepted(rig, attention, generate(attention.spec(), whole, {.keys = KeyForm::csr}));
 
   Requests one_asks(9);

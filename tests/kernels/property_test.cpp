@@ -135,7 +135,7 @@ Requests draw_requests(Dice& dice, const Spec& spec, bool large) {
   // Heads or queries with lists of their own leave most rows of a tile empty, and a bias is as large as the scores.
   if (spec.select || spec.bias) budget /= 4;
   Requests requests(dice.size(12));
-  for (auto& [q_len, kv_len] : requests) {
+  for (auto& [q_len, kv_len, shared_keys] : requests) {
     kv_len = dice.one_in(12) ? 0 : dice.pick({dice.size(large ? 9000 : 1500), dice.between(1, 400)});
     q_len = dice.pick({0, 1, 1, dice.size(16), dice.size(300), kv_len, kv_len});
     q_len = std::min(q_len, 1 + budget / static_cast<int>(requests.size()) / (kv_len + 64));

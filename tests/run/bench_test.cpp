@@ -187,7 +187,7 @@ TEST(BenchWorkloads, HaveDistinctNamesAndAllPlan) {
 TEST(BenchWorkloads, RequestsAreParsedStrictly) {
   EXPECT_EQ(lengths_of(parse_requests("2x1x300,1x5x7")).at(2).kv_len, 7);
   for (const char* text :
-       {"", "1x2", "1x2x3x4", "1x2x3,", "1xx3", "-1x2x3", "1x2x3k", "1x0x5", "2000000x1x1", "1x1x9999999999"}) {
+       {"", "1x2", "1x2x3x4x5", "1x2x3,", "1xx3", "-1x2x3", "1x2x3k", "1x0x5", "2000000x1x1", "1x1x9999999999"}) {
     EXPECT_THROW(parse_requests(text), Error) << text;
   }
 }

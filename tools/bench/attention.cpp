@@ -35,7 +35,7 @@ double visible_pairs(const Spec& spec, const Request& request, int i) {
   return pairs;
 }
 
-Work work_of(const Problem& problem, double share) {
+Work work_of(const Problem& problem, const std::vector<Lengths>& requests, double share) {
   const Spec& spec = problem.spec;
   double queries = 0;
   double keys = 0;
@@ -45,6 +45,7 @@ Work work_of(const Problem& problem, double share) {
     double seen = 0, visible = 0;
     for (const KeyRange range : request.seen_keys()) seen += range.end - range.begin;
     for (int i = 0; i < request.q_len; ++i) visible += visible_pairs(spec, request, i);
+    seen = std::max(0.0, seen - requests[request.index].shared_keys);
     keys += std::min(seen, visible);  // Heads with lists of their own do not read each other's keys.
     pairs += share * visible;
   }
@@ -76,22 +77,25 @@ void make_mask_causal(const Problem& problem) {
 class AttentionTrial final : public Trial {
  public:
   AttentionTrial(const std::shared_ptr<detail::Device>& device, DeviceData& data, const Spec& spec,
-                 const std::vector<Lengths>& requests, const MaskInputs& mask)
-      : options_(options_for(mask)),
-        surveys_each_run_(mask.surveys_each_run),
+                 const std::vector<Lengths>& requests, const WorkloadInputs& inputs)
+      : options_(options_for(inputs)),
+        surveys_each_run_(inputs.surveys_each_run),
         problem_(generate(spec, requests, options_)),
-        work_(work_of(problem_, mask.share)),
+        work_(work_of(problem_, requests, inputs.share)),
         data_(data),
         memory_(device),
         batch_(problem_.batch) {
     if (problem_.args.mask_bits) make_mask_causal(problem_);
-    if (!spec.tensors.empty()) problem_.args.tensors = {{spec.tensors[0].name, problem_.memory.ints(mask.table)}};
+    if (!spec.tensors.empty()) problem_.args.tensors = {{spec.tensors[0].name, problem_.memory.ints(inputs.table)}};
     problem_.capacity.max_q_len = 1;
-    for (const Lengths& lengths : requests)
+    problem_.capacity.prefill_keys = 0;
+    for (const Lengths& lengths : requests) {
       problem_.capacity.max_q_len = std::max(*problem_.capacity.max_q_len, lengths.q_len);
+      if (lengths.q_len > 1) *problem_.capacity.prefill_keys += lengths.kv_len;
+    }
 
     for (int set = 0; set < work_.input_sets(); ++set) add_input_set();
-    Hooks twins = mask.twins;
+    Hooks twins = inputs.twins;
     if (spec.score_mod.empty() != bool{twins.score_mod} && spec.mask_mod.empty() != bool{twins.mask_mod}) {
       twins.fetch = [&](const std::byte* from, std::span<std::byte> to) { recompute(from, to); };
       expected_ = attend_rows(problem_, sample_rows(problem_), twins);
@@ -128,13 +132,14 @@ class AttentionTrial final : public Trial {
   }
 
  private:
-  static ProblemOptions options_for(const MaskInputs& mask) {
+  static ProblemOptions options_for(const WorkloadInputs& inputs) {
     return {.lse = false,
             .mask_density = 1,
+            .q_gain = inputs.deviation,
             .fill = false,
-            .list_lens = bool{mask.entries_of},
-            .range_of = mask.range_of,
-            .entries_of = mask.entries_of};
+            .list_lens = bool{inputs.entries_of},
+            .range_of = inputs.range_of,
+            .entries_of = inputs.entries_of};
   }
 
   /// A host buffer that stays untouched, with the recipe for its twin in the first input set.
@@ -201,13 +206,15 @@ std::vector<RequestGroup> parse_requests(std::string_view text) {
     const std::vector<std::string_view> fields = detail::split(item, 'x');
     const auto number = [&](std::size_t field) {
       int value = -1;
-      if (fields.size() != 3 ||
+      if (fields.size() < 3 || fields.size() > 4 ||
           std::from_chars(fields[field].begin(), fields[field].end(), value).ptr != fields[field].end() || value < 0) {
-        refuse("--requests has {}; expected COUNTxQ_LENxKV_LEN, or several with commas between", detail::quote(item));
+        refuse("--requests has {}; expected COUNTxQ_LENxKV_LEN[xSHARED], or several with commas between",
+               detail::quote(item));
       }
       return value;
     };
-    const RequestGroup& group = groups.emplace_back(RequestGroup{number(0), number(1), number(2)});
+    const RequestGroup& group =
+        groups.emplace_back(RequestGroup{number(0), number(1), number(2), fields.size() > 3 ? number(3) : 0});
     requests += group.count;
     queries += 1.0 * group.count * group.q_len;
     keys += 1.0 * group.count * group.kv_len;
@@ -222,26 +229,30 @@ std::vector<RequestGroup> parse_requests(std::string_view text) {
 
 std::vector<Lengths> lengths_of(const std::vector<RequestGroup>& groups) {
   std::vector<Lengths> lengths;
-  for (const RequestGroup& group : groups) lengths.insert(lengths.end(), group.count, {group.q_len, group.kv_len});
+  for (const RequestGroup& group : groups) {
+    for (int n = 0; n < group.count; ++n)
+      lengths.push_back({group.q_len, group.kv_len, n == 0 ? 0 : group.shared_keys});
+  }
   return lengths;
 }
 
 Workload attention_workload(std::string name, const Spec& spec, const std::vector<RequestGroup>& requests,
-                            const MaskInputs& mask) {
+                            const WorkloadInputs& inputs) {
   if (spec.bias == DType::f32) refuse("bias is f32; bench draws only 16-bit values, so expected f16 or bf16");
   if (!spec.scalars.empty()) {
     refuse("scalars: the spec names {}; bench cannot make up a hook's scalars, so expected none", spec.scalars[0].name);
   }
-  if (!spec.tensors.empty() && mask.table.empty()) {
+  if (!spec.tensors.empty() && inputs.table.empty()) {
     refuse("tensors: the spec names {}; bench cannot make up a hook's tensors, so expected none", spec.tensors[0].name);
   }
   return {.name = std::move(name),
           .spec = spec.resolved(),
           .set_up =
-              [spec, requests, mask](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
-                return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), mask);
+              [spec, requests, inputs](const std::shared_ptr<detail::Device>& device, DeviceData& data) {
+                return std::make_unique<AttentionTrial>(device, data, spec, lengths_of(requests), inputs);
               },
-          .requests = lengths_of(requests)};
+          .requests = lengths_of(requests),
+          .deviation = inputs.deviation};
 }
 
 }  // namespace attnjit::bench

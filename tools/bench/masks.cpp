@@ -20,7 +20,7 @@ constexpr int block = 128, blocks = 128, listed_blocks = 13;
 
 /// Llama 3 8B's heads over contiguous keys.
 Workload contiguous(const char* name, const std::string& keys, const std::vector<RequestGroup>& requests,
-                    const MaskInputs& mask = {}) {
+                    const WorkloadInputs& mask = {}) {
   const Spec spec = Spec::from_json(R"({"heads": 32, "kv_heads": 8, "head_dim": 128, )" + keys + "}");
   return attention_workload(name, spec, requests, mask);
 }
@@ -35,7 +35,7 @@ std::vector<RequestGroup> prompts_of(std::span<const int> lengths) {
 
 /// A mask_mod is timed with one survey for all runs, and with one in each.
 void add_both(std::vector<Workload>& all, const std::string& name, const std::string& keys, int tokens,
-              MaskInputs mask) {
+              WorkloadInputs mask) {
   all.push_back(contiguous(name.c_str(), keys, one_prompt(tokens), mask));
   mask.surveys_each_run = true;
   all.push_back(contiguous((name + "-survey").c_str(), keys, one_prompt(tokens), mask));

@@ -1,5 +1,6 @@
 #include "bench/report.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include "support/formatted.h"
@@ -63,11 +64,17 @@ std::string json_listing(const std::vector<Workload>& workloads) {
   Json listing = Json::array();
   for (const Workload& workload : workloads) {
     Json requests = Json::array();
-    for (const reference::Lengths& lengths : workload.requests) requests.push_back({lengths.q_len, lengths.kv_len});
+    int shared_keys = 0;
+    for (const reference::Lengths& lengths : workload.requests) {
+      requests.push_back({lengths.q_len, lengths.kv_len});
+      shared_keys = std::max(shared_keys, lengths.shared_keys);
+    }
     listing.push_back({{"name", workload.name},
                        {"operation", name(workload.operation)},
                        {"spec", Json::parse(workload.spec.to_json())},
-                       {"requests", requests}});
+                       {"requests", requests},
+                       {"shared_keys", shared_keys},
+                       {"deviation", workload.deviation}});
   }
   return listing.dump() + "\n";
 }

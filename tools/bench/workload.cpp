@@ -25,6 +25,10 @@ constexpr const char* mha = R"("heads": 32, "head_dim": 128, "page_size": 16)";
 constexpr const char* d64 = R"("heads": 64, "kv_heads": 8, "head_dim": 64, "page_size": 16)";
 constexpr const char* d256 = R"("heads": 16, "kv_heads": 8, "head_dim": 256, "page_size": 16)";
 constexpr const char* dense = R"("heads": 16, "head_dim": 128)";
+constexpr const char* dense_d256 = R"("heads": 8, "head_dim": 256)";
+constexpr const char* d512 = R"("heads": 32, "kv_heads": 4, "head_dim": 512, "page_size": 16)";
+constexpr const char* latent512 = R"("heads": 64, "kv_heads": 1, "head_dim": 512, "shared_kv": true, "page_size": 64)";
+constexpr const char* mla_prefill = R"("heads": 128, "head_dim": 192, "v_head_dim": 128)";
 constexpr const char* mla = R"("kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "page_size": 64)";
 
 constexpr const char* ragged =
@@ -67,12 +71,22 @@ constexpr AttentionRow attention_rows[] = {
     {"decode-rope",          llama,       R"("position_encoding": "rope")",               "64x1x4096"},
     {"decode-invariant",     llama,       R"("batch_invariant": true)",                   "64x1x4096"},
     {"decode-nvfp4",         llama,       R"("kv_dtype": "nvfp4")",                       "64x1x4096"},
+    {"decode-shared",        llama,       "",                                             "64x1x8448x8192"},
+    {"prefill-nvfp4",        llama,       R"("kv_dtype": "nvfp4")",                       "1x8192x8192"},
+    {"prefill-nvfp4-rope",   llama,       R"("kv_dtype": "nvfp4", "position_encoding": "rope")", "1x8192x8192"},
+    {"prefill-fp8-d256",     dense_d256,  R"("dtype": "fp8_e4m3")",                       "1x16384x16384"},
+    {"prefill-fp8-d256-paged", d256,      R"("dtype": "fp8_e4m3")",                       "1x8192x8192"},
+    {"prefill-d512",         d512,        "",                                             "1x8192x8192"},
+    {"prefill-d512-shared",  latent512,   "",                                             "1x4096x4096"},
+    {"prefill-mla",          mla_prefill, "",                                             "1x4096x4096"},
+    {"mla-decode-fp8-16",    mla,         R"("heads": 16, "dtype": "fp8_e4m3")",          "128x1x4096"},
+    {"mla-decode-fp8-128",   mla,         R"("heads": 128, "dtype": "fp8_e4m3")",         "128x2x4096"},
 };
 // clang-format on
 
-Workload from_row(const AttentionRow& row, const MaskInputs& mask = {}) {
+Workload from_row(const AttentionRow& row, const WorkloadInputs& inputs = {}) {
   const std::string keys = std::string(row.layer) + (*row.options != '\0' ? ", " : "") + row.options;
-  return attention_workload(row.name, Spec::from_json("{" + keys + "}"), parse_requests(row.requests), mask);
+  return attention_workload(row.name, Spec::from_json("{" + keys + "}"), parse_requests(row.requests), inputs);
 }
 
 }  // namespace
@@ -82,6 +96,7 @@ int Work::input_sets() const { return 1 + static_cast<int>(std::min(8.0, 250e6 /
 std::vector<Workload> builtin_workloads() {
   std::vector<Workload> workloads;
   for (const AttentionRow& row : attention_rows) workloads.push_back(from_row(row));
+  workloads.push_back(from_row({"prefill-spread", llama, "", "1x8192x8192"}, {.deviation = 8}));
   workloads.push_back(from_row(
       {"prefill-custom-mask", llama, R"("mask": {"causal": false, "custom": true})", "1x8192x8192"}, {.share = 0.5}));
   workloads.push_back(from_row(

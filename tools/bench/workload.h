@@ -43,6 +43,7 @@ struct Workload {
   Operation operation = Operation::attention;
   std::function<std::unique_ptr<Trial>(const std::shared_ptr<detail::Device>& device, DeviceData& data)> set_up;
   std::vector<reference::Lengths> requests{};  ///< For listings.
+  double deviation = 1;                        ///< Of the logits, likewise.
 };
 
 std::vector<Workload> builtin_workloads();

@@ -18,7 +18,7 @@ constexpr int bad_input = 2;
 constexpr const char* file_help = "A spec, a Hugging Face config.json or its folder, or - for standard input";
 constexpr const char* arch_help =
     "sm_80, sm_86, sm_87, sm_89, sm_90a, sm_100, sm_110 or sm_120 (default: this GPU's, else sm_90a)";
-constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN, or several with commas, as in 1x512x512,32x1x4096";
+constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN[xSHARED], or several with commas, as in 1x512x512,32x1x4096";
 constexpr const char* operation_help =
     "attention (default), merge, append, mla_append, mla_gather, mla_expand, check or select";
 

@@ -39,7 +39,8 @@ std::vector<int> draw_entries(const std::vector<int>& units, int length, Random&
 }
 
 Tensor allocate_bias(Problem& problem, const ProblemOptions& options) {
-  const auto [q_len, kv_len] = longest(live_requests(problem));
+  const Lengths most = longest(live_requests(problem));
+  const int q_len = most.q_len, kv_len = most.kv_len;
   const int requests = request_slots(problem.batch), heads = problem.spec.heads;
   const auto allocate = [&](const Shape& shape) {
     return problem.memory.allocate(*problem.spec.bias, shape, options.fill ? 0xff : 0);

@@ -47,6 +47,7 @@ class Generator {
     for (const Lengths& lengths : requests) {
       q_lens_.push_back(lengths.q_len);
       kv_lens_.push_back(lengths.kv_len);
+      shared_pages_.push_back(lengths.shared_keys / std::max(spec.page_size, 1));
     }
   }
 
@@ -77,6 +78,7 @@ class Generator {
     need(!options_.own_v_table || (paged && !spec_.shared_kv), "own_v_table needs pages and a V cache");
     need(!options_.joint_kv || (!spec_.shared_kv && spec_.head_dim == spec_.v_head_dim), "joint_kv needs a V like K");
     need(!options_.split_q || (spec_.shared_kv && spec_.head_dim > spec_.v_head_dim), "split_q needs an MLA spec");
+    need(paged || sum(shared_pages_) == 0, "shared_keys needs pages");
     need(!options_.alibi_slopes || detail::has_alibi(spec_), "alibi_slopes needs ALiBi");
   }
 
@@ -136,6 +138,8 @@ class Generator {
       last_page_len.push_back(kv_len == 0 ? 0 : (kv_len - 1) % spec_.page_size + 1);
     }
     key_slots_ = {sum(pages) + spare_pages, spec_.page_size};
+    for (std::size_t n = 0; n < pages.size(); ++n)
+      shared_pages_[n] = n == 0 ? 0 : std::min({shared_pages_[n], pages[n], pages[n - 1]});
     if (keys_ == KeyForm::csr) {
       batch_.page_indptr = offsets(pages);
       batch_.last_page_len = per_request(last_page_len);
@@ -164,13 +168,17 @@ class Generator {
     for (const Tensor& table : {k_table(), batch_.v_page_table}) {
       if (!table) continue;
       std::vector<int> unused = random_.permutation(static_cast<int>(key_slots_[0]));
+      Tensor before;
       for (const Request& request : live_requests(problem_)) {
         const Tensor entries = keys_ == KeyForm::csr
                                    ? table.slice(0, get_int(batch_.page_indptr, {request.index}), table.shape[0])
                                    : table.select(0, request.index);
         int entry = 0;
+        for (int n = 0; n < shared_pages_[request.index]; ++n) set(entries, {n}, get(before, {n}));
+        before = entries;
         for (const KeyRange range : request.seen_keys()) {
           for (entry = std::max(entry, range.begin / spec_.page_size); entry * spec_.page_size < range.end; ++entry) {
+            if (get_int(entries, {entry}) != wild) continue;
             set(entries, {entry}, unused.back());
             unused.pop_back();
           }
@@ -295,8 +303,8 @@ class Generator {
       }
     }
 
-    // Small problems are not worth a thread.
-    const std::size_t workers = ceil_div<std::int64_t>(keys, keys_per_task);
+    // Small problems are not worth a thread, and two must not write one page.
+    const std::size_t workers = sum(shared_pages_) > 0 ? 1 : ceil_div<std::int64_t>(keys, keys_per_task);
     parallel_for(workers, [&](std::size_t worker) {
       for (std::size_t task = worker; task < tasks.size(); task += workers) {
         const Request& request = *tasks[task].first;
@@ -327,6 +335,7 @@ class Generator {
   Random random_;
   std::vector<int> q_lens_;
   std::vector<int> kv_lens_;
+  std::vector<int> shared_pages_;
   Shape tokens_;     ///< The dimensions of Q before its heads.
   Shape key_slots_;  ///< The dimensions of K before its heads.
 };

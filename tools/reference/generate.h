@@ -14,6 +14,7 @@ namespace attnjit::reference {
 struct Lengths {
   int q_len = 0;
   int kv_len = 0;
+  int shared_keys = 0;  ///< The whole pages among so many first keys are those of the request before.
 };
 
 enum class KeyForm {

@@ -17,6 +17,7 @@ class Capacity(NamedTuple):
     max_q_len: int | None = None
     max_sms: int | None = None
     splits: int | None = None
+    prefill_keys: int | None = None
 
 
 class Batch(TypedDict, total=False):

@@ -5,7 +5,7 @@ from typing import Any
 _Path = str | PathLike[str]
 _Tensors = Mapping[str, Any]
 _Stream = int | None
-_Capacity = tuple[int, int, int | None, int | None, int | None]
+_Capacity = tuple[int | None, ...]
 
 def version() -> str: ...
 def tensor_fields() -> dict[str, list[tuple[str, str, bool]]]: ...

@@ -58,7 +58,7 @@ def _launch(
     if method not in ("schedule", "survey", "run"):
         launcher._launch(method, tables, args, stream)
         return
-    capacity = Capacity._make(None if number == _ABSENT else number for number in numbers[:5])
+    capacity = Capacity._make(None if number == _ABSENT else number for number in numbers[:6])
     if method == "schedule":
         launcher._native.schedule(tables, capacity, args["workspace"], stream, True)
         return
@@ -66,7 +66,7 @@ def _launch(
     if method == "survey":
         launcher._native.survey(step, args, stream)
     else:
-        launcher._native.run(step, args, bool(numbers[5]), any(numbers[6:]), stream)
+        launcher._native.run(step, args, bool(numbers[6]), any(numbers[7:]), stream)
 
 
 @torch.library.custom_op(

@@ -7,13 +7,13 @@
 namespace attnjit::python {
 namespace {
 
-using CapacityTuple = std::tuple<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>;
+using CapacityTuple = std::tuple<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>;
 
 Capacity to_capacity(const CapacityTuple& fields) {
-  const auto& [requests, query_tokens, max_q_len, max_sms, splits] = fields;
-  return {whole_number("capacity.requests", requests), whole_number("capacity.query_tokens", query_tokens),
+  const auto& [requests, query_tokens, max_q_len, max_sms, splits, prefill_keys] = fields;
+  return {whole_number("capacity.requests", requests),      whole_number("capacity.query_tokens", query_tokens),
           optional_number("capacity.max_q_len", max_q_len), optional_number("capacity.max_sms", max_sms),
-          optional_number("capacity.splits", splits)};
+          optional_number("capacity.splits", splits),       optional_number("capacity.prefill_keys", prefill_keys)};
 }
 
 /// CPU allocators do not align memory as a workspace needs, so the emulator works on an aligned copy of it.
