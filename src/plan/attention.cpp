@@ -1,9 +1,10 @@
 // An attention plan: the scheduler, a prefill and a decode kernel of the target's family, the combining kernel, and
-// the survey that some masks need.
+// the survey that some masks need, and the copy that pays for some caches.
 #include <algorithm>
 #include <cmath>
 
 #include "codegen/hooks.h"
+#include "plan/copy.h"
 #include "plan/facts.h"
 #include "plan/family.h"
 #include "plan/recipes.h"
@@ -47,17 +48,28 @@ std::vector<Constant> cost_model(const Spec& spec, const Recipe& prefill, const 
   };
 }
 
+std::vector<Constant> sharing_choices(const Spec& spec, const Recipe& decode, Tuner& tuner) {
+  const int step = decode.launch.tile_keys;
+  const Pick keys{std::max(256, step), "fewer shared keys cost less than a second partial result"};
+  const Pick spared{16 * kib * kib / (key_bytes(spec) * *spec.kv_heads),
+                    "fewer keys take less time than combining does"};
+  return {choice("PREFIX_LEAST_KEYS", tuner.pick("schedule", "PREFIX_LEAST_KEYS", keys, step, limits::kv_len)),
+          choice("PREFIX_LEAST_SPARED", tuner.pick("schedule", "PREFIX_LEAST_SPARED", spared, 0, 1 << 30))};
+}
+
 Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string purpose, std::string summary) {
   Recipe recipe{.launch = launch,
                 .purpose = std::move(purpose),
                 .summary = std::move(summary),
                 .entry = formatted("schedule/{}.cu", launch.name),
                 .facts = item_facts(spec)};
-  extend(recipe.facts, {
-                           Constant::integer("THREADS", launch.threads),
-                           Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
-                           Constant::integer("SHARED_BYTES", launch.shared_bytes),
-                       });
+  extend(recipe.facts,
+         {
+             Constant::flag("SHARES_KEYS", shares_keys(spec), "whether an item may serve several requests"),
+             Constant::integer("THREADS", launch.threads),
+             Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
+             Constant::integer("SHARED_BYTES", launch.shared_bytes),
+         });
   return recipe;
 }
 
@@ -71,19 +83,26 @@ std::vector<Constant> tile_facts(const Recipe& prefill, const Recipe& decode) {
 }
 
 Recipe schedule_recipe(const Spec& spec, const Target& target, const Recipe& prefill, const Recipe& decode,
-                       Tuner& tuner) {
+                       const std::optional<CopyRecipes>& copy, Tuner& tuner) {
+  const LaunchRecord& copied = (copy ? copy->prefill : prefill).launch;
   Recipe recipe = small_kernel(
-      spec, {.name = "schedule", .threads = 512, .shared_bytes = 28 * 1024},
+      spec, {.name = "schedule", .threads = 512, .shared_bytes = 86 * kib},
       "turns a batch's lengths into balanced work lists",
       "It cuts each request's query rows into items, and finds the steps of each. Where whole items would leave blocks "
       "idle, it splits their keys. Then it sorts them, longest first, into a list for prefill and one for decode.");
   extend(recipe.facts, score_facts(spec));
   extend(recipe.facts, tile_facts(prefill, decode));
-  extend(recipe.facts, {
-                           Constant::integer("DECODE_REQUEST_ROWS", decode.launch.request_rows),
-                           Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
-                       });
+  extend(recipe.facts,
+         {
+             Constant::integer("DECODE_REQUEST_ROWS", decode.launch.request_rows),
+             Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
+             Constant::flag("COPIES", copy.has_value(), "whether prefill can run over a copy of its keys"),
+             Constant::integer("COPIED_ROWS", copied.tile_rows),
+             Constant::integer("COPIED_KEYS", copied.tile_keys),
+         });
   recipe.choices = {walk_choice(spec), empty_items_choice(spec, Phase::prefill, target)};
+  if (copy) recipe.choices.push_back(choice("COPY_LEAST_READS", copy->least_reads));
+  if (shares_keys(spec)) extend(recipe.choices, sharing_choices(spec, decode, tuner));
   extend(recipe.choices, cost_model(spec, prefill, decode, tuner));
   return recipe;
 }
@@ -134,11 +153,14 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   Recipe decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
                                                       : plan(spec, Phase::decode, target, tuner);
   // Three blocks leave each thread the registers for a batch of loads.
-  const Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 80, .blocks_per_sm = 3},
-                                      "joins split results and clears padding rows",
-                                      "Where the keys of a row were split, it weighs the partial results by their "
-                                      "softmax sums and writes the row. Rows that belong to no request become 0.");
-  std::vector<Recipe> recipes{schedule_recipe(spec, target, prefill, decode, tuner), prefill, decode, combine};
+  Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 144, .blocks_per_sm = 3},
+                                "joins split results and clears padding rows",
+                                "Where the keys of a row were split, it weighs the partial results by their "
+                                "softmax sums and writes the row. Rows that belong to no request become 0.");
+  combine.facts.push_back(Constant::flag("BATCH_INVARIANT", spec.batch_invariant));
+  const std::optional<CopyRecipes> copy = plan_copy(spec, target, tuner);
+  std::vector<Recipe> recipes{schedule_recipe(spec, target, prefill, decode, copy, tuner), prefill, decode, combine};
+  if (copy) recipes.insert(recipes.end(), {copy->copy, copy->prefill});
   if (is_surveyed(spec)) recipes.push_back(survey_recipe(spec, prefill, decode));
   return recipes;
 }

@@ -35,7 +35,7 @@ int team_slot_bytes(const Spec& spec, int team_keys) {
 }
 
 Constant prefetch_choice(const Spec& spec, Phase phase, const Target& target, int blocks_per_sm, Tuner& tuner) {
-  if (phase == Phase::prefill) return Constant::integer("PREFETCH_KEYS", 0, "prefill is not bound by memory");
+  if (phase != Phase::decode) return Constant::integer("PREFETCH_KEYS", 0, "prefill is not bound by memory");
   if (is_indexed(spec)) return Constant::integer("PREFETCH_KEYS", 0, "the previous kernel may write the lists");
   if (!target.dependent_launch()) return Constant::integer("PREFETCH_KEYS", 0, "this target starts no kernel early");
   const int bytes = 64 * kib / blocks_per_sm;
@@ -50,8 +50,9 @@ Constant empty_items_choice(const Spec& spec, Phase phase, const Target& target)
 
 Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands) {
   Recipe recipe;
-  recipe.purpose = phase == Phase::decode ? "attention for requests with few query tokens"
-                                          : "attention for requests with many query tokens";
+  recipe.purpose = phase == Phase::decode    ? "attention for requests with few query tokens"
+                   : phase == Phase::prefill ? "attention for requests with many query tokens"
+                                             : "the same as prefill, over the copy of the keys";
   recipe.summary = attention_summary(spec);
   recipe.facts = item_facts(spec);
   extend(recipe.facts, score_facts(spec));
@@ -59,8 +60,12 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
   extend(recipe.facts,
          {
              Constant::flag("DECODE", phase == Phase::decode),
+             Constant::flag("SHARES_KEYS", phase == Phase::decode && shares_keys(spec),
+                            "whether an item may serve several requests"),
+             Constant::flag("SCALED_SCORES",
+                            spec.dtype == DType::fp8_e4m3 || (quantised(*spec.kv_dtype) && !spec.kv_scales)),
              Constant::flag("WIDENED", *spec.kv_dtype != operands.scores, "whether the cache is widened to 16 bits"),
-             Constant::flag("FP8_PRODUCTS", operands.scores == DType::fp8_e4m3),
+             Constant::flag("FP8_PRODUCTS", operands.values == DType::fp8_e4m3),
              Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),
              Constant::alias("ValueType", operands.values, "the weights and V on the tensor cores"),
          });

@@ -12,11 +12,17 @@
 
 namespace attnjit::detail {
 
-enum class Phase { prefill, decode };
+enum class Phase {
+  prefill,
+  decode,
+  prefill_copied,  ///< Prefill over keys that `copy` has prepared in the workspace.
+};
 
-constexpr int mailbox_bytes = 208;  ///< Of a `Mailbox` with two items.
+constexpr int mailbox_bytes = 224;  ///< Of a `Mailbox` with two items.
 
-inline const char* kernel_name(Phase phase) { return phase == Phase::decode ? "decode" : "prefill"; }
+inline const char* kernel_name(Phase phase) {
+  return phase == Phase::decode ? "decode" : phase == Phase::prefill ? "prefill" : "prefill_copied";
+}
 
 Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);
 Recipe plan_portable(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);

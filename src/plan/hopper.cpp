@@ -18,8 +18,11 @@ bool bound_by_softcap(const HopperShape& shape) {
 Pick preferred_head_start(const HopperShape& shape) {
   const bool pays = shape.consumer_groups() < 3 && shape.built_in_scores() && !bound_by_softcap(shape) &&
                     (shape.loader != Loader::preparing || shape.fp8());
-  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec) ? 12 : 0);
-  if (!pays || room == 0) return {0, "the softmax waits for the value product"};
+  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24
+                    : shape.fp8() && shape.columns() > 128 ? 0
+                                                           : 12) -
+                   (has_alibi(shape.spec) ? 12 : 0);
+  if (!pays || room <= 0) return {0, "the softmax waits for the value product"};
   return {std::min(room, shape.keys.value / 2 - 4),
           "exponentials that run under the value product, in spare registers"};
 }
@@ -58,8 +61,10 @@ int producer_registers(const HopperShape& shape) {
   if (shape.threads() == 512) return 32;
   if (shape.loaders.value == 256) return 128;
   if (shape.loader == Loader::widening) return 104;
+  if (shape.loader == Loader::latents) return 88;
   if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
+  if (shape.fp8() && shape.columns() > 128) return 24;
   return shape.wide ? 56 : 40;
 }
 
@@ -70,7 +75,7 @@ std::vector<Constant> register_choices(const HopperShape& shape, Tuner& tuner) {
   const int producers = shape.loaders.value / 128;
   const Pick producer = groups == 2
                             ? Pick{0, "both groups have all that they can use"}
-                            : tuner.pick(shape.decode ? "decode" : "prefill", "PRODUCER_REGISTERS",
+                            : tuner.pick(kernel_name(shape.phase), "PRODUCER_REGISTERS",
                                          {producer_registers(shape), "enough for its loader"}, 24, at_launch, 8);
   const int rest = (groups * at_launch - producers * producer.value) / shape.consumer_groups() / 8 * 8;
   return {choice("PRODUCER_REGISTERS", producer),
@@ -84,6 +89,10 @@ Constant loader_choice(Loader loader) {
   if (loader == Loader::gather) {
     return Constant::file("LOADER", "hopper/load_gather.cuh", "TMA needs runs of 8 adjacent rows");
   }
+  if (loader == Loader::copied)
+    return Constant::file("LOADER", "hopper/load_copied.cuh", "`copy` has prepared the tiles");
+  if (loader == Loader::latents)
+    return Constant::file("LOADER", "hopper/load_latents.cuh", "only the values must be widened");
   if (loader == Loader::widening) {
     return Constant::file("LOADER", "hopper/load_widening.cuh", "K must be widened, and there is no room to stage it");
   }
@@ -102,7 +111,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
                    .shared_bytes = shape.shared_bytes(),
                    .tile_rows = shape.rows.value,
                    .tile_keys = shape.keys.value,
-                   .request_rows = shape.decode ? shape.rows.value : 0,
+                   .request_rows = shape.decode() ? shape.rows.value : 0,
                    .box_rows = shape.box_keys()};
   recipe.generated.push_back(
       wgmma_shapes({shape.operands.scores, shape.keys.value, shape.queries_in_registers.value != 0},
@@ -122,7 +131,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   if (shape.loader == Loader::preparing) recipe.choices.push_back(flag_choice("TMA_FETCHER", shape.tma_fetcher));
   if (shape.box_keys() > 0) {
     extend(recipe.choices, {Constant::integer("BOX_KEYS", shape.box_keys(), "the most keys that always share a page"),
-                            Constant::flag("READ_ONCE", shape.decode, "whether K and V leave the L2 cache first")});
+                            Constant::flag("READ_ONCE", shape.decode(), "whether K and V leave the L2 cache first")});
   }
   if (shape.wide) {
     recipe.choices.push_back(choice("PARTS", shape.parts));
@@ -133,13 +142,21 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   recipe.choices.push_back(empty_items_choice(spec, phase, target));
   recipe.choices.push_back(prefetch_choice(spec, phase, target, 1, tuner));
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
-  if (shape.fp8())
-    recipe.choices.push_back(Constant::integer("CARRY_STEPS", 4, "FP8 sums lose under 1% over this many"));
+  if (shape.fp8()) {
+    extend(recipe.choices,
+           {Constant::integer("CARRY_STEPS", tuner.pick(kernel_name(phase), "CARRY_STEPS", {4}, 1, 4096).value,
+                              "FP8 sums lose under 1% over this many"),
+            choice("CARRY_BITS", shape.carry_bits)});
+    for (const char* x : {"XA", "XB"})
+      recipe.choices.push_back(choice(x, tuner.pick(kernel_name(phase), x, {0}, 0, 99)));
+  }
   extend(recipe.choices, register_choices(shape, tuner));
 
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
+             Constant::flag("WIDENS_VALUES", shape.loader == Loader::latents),
+             Constant::integer("COPIED_KEYS", shape.keys.value),
              Constant::flag("WIDENS_IN_PLACE", shape.loader == Loader::widening),
              Constant::file("PRODUCER", is_indexed(spec) ? "hopper/list_producer.cuh" : "hopper/producer.cuh"),
              Constant::file("CONSUMER", shape.wide ? "hopper/wide_consumer.cuh" : "hopper/consumer.cuh"),

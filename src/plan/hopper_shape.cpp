@@ -7,20 +7,25 @@
 namespace attnjit::detail {
 namespace {
 
-/// FP8 tensor cores pay in prefill, and serve the shapes whose fp32 totals fit in shared memory.
-Operands choose_operands(const Spec& spec, Phase phase) {
-  const bool stored = spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3 && !spec.kv_scales;
-  const bool fits =
-      spec.head_dim % 16 == 0 && spec.head_dim <= 256 && *spec.v_head_dim % 16 == 0 && *spec.v_head_dim <= 128;
-  if (phase == Phase::prefill && stored && fits && !spec.shared_kv && !rotates_on_read(spec) &&
-      spec.bias != DType::f32) {
-    return {DType::fp8_e4m3, DType::fp8_e4m3};
-  }
-  return wide_operands(spec);
-}
-
 /// Whether keys come in the runs of 8 adjacent rows that TMA needs.
 bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed(spec); }
+
+bool suits_fp8_scores(const Spec& spec) {
+  return spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3 && !spec.kv_scales &&
+         spec.head_dim % 16 == 0 && !rotates_on_read(spec);
+}
+
+/// FP8 tensor cores pay in prefill, and serve the shapes whose totals fit in shared memory beside any staging slots.
+Operands choose_operands(const Spec& spec, Phase phase) {
+  if (multiplies_latents_as_stored(spec)) return {DType::fp8_e4m3, DType::f16};
+  const int most_columns = phase == Phase::prefill_copied && has_built_in_scores(spec) ? 256 : 128;
+  const bool fits = spec.head_dim <= 256 && *spec.v_head_dim % 16 == 0 && *spec.v_head_dim <= most_columns;
+  if (phase != Phase::decode && suits_fp8_scores(spec) && fits && !spec.shared_kv && spec.bias != DType::f32) {
+    return {DType::fp8_e4m3, DType::fp8_e4m3};
+  }
+  const Operands wide = wide_operands(spec);
+  return phase == Phase::prefill_copied ? Operands{wide.scores, wide.scores} : wide;
+}
 
 /// Two tiles of 64 latent keys leave no room for staging slots. Widening in the tile takes more of the producer's
 /// registers, which the consumers can spare if they have only the built-in scores.
@@ -32,6 +37,8 @@ bool can_widen_in_place(const HopperShape& shape) {
 
 Loader choose_loader(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
+  if (shape.phase == Phase::prefill_copied) return Loader::copied;
+  if (multiplies_latents_as_stored(spec)) return Loader::latents;
   if (can_widen_in_place(shape) && tuner.pick(kernel, "WIDENS_IN_PLACE", {1}, 0, 1).value != 0) {
     return Loader::widening;
   }
@@ -42,10 +49,10 @@ Loader choose_loader(const HopperShape& shape, const char* kernel, Tuner& tuner)
 Pick preferred_rows(const HopperShape& shape) {
   const Spec& spec = shape.spec;
   if (shape.wide) return {64, "two groups share the rows, as one cannot hold all of V's columns"};
-  if (shape.decode) return {64, "one consumer group keeps up with memory"};
+  if (shape.decode()) return {64, "one consumer group keeps up with memory"};
   if (rows_for_list(spec).value_or(128) <= 64) return {64, "no more rows share a list"};
-  if (!spec.select && spec.head_dim <= 64 && *spec.v_head_dim <= 64 && shape.loader == Loader::tma &&
-      shape.built_in_scores() && !has_alibi(spec)) {
+  if (!spec.select && spec.head_dim <= 64 && *spec.v_head_dim <= 64 &&
+      (shape.loader == Loader::tma || shape.loader == Loader::copied) && shape.built_in_scores() && !has_alibi(spec)) {
     return {192, "small heads are bound by the softmax, which three groups overlap better"};
   }
   if (spec.head_dim > 320) return {64, "more rows of Q would leave no room for K"};
@@ -54,19 +61,20 @@ Pick preferred_rows(const HopperShape& shape) {
 
 /// A tile has a multiple of this.
 int least_keys(const HopperShape& shape) {
-  if (shape.loader == Loader::widening) return 64;
+  if (shape.loader == Loader::widening || shape.loader == Loader::latents) return 64;
   return shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
 }
 
 int most_keys(const HopperShape& shape) {
-  if (shape.loader == Loader::widening) return 64;
+  if (shape.loader == Loader::widening || shape.loader == Loader::latents) return 64;
   return shape.loader == Loader::tma && shape.spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
 }
 
 Pick preferred_keys(const HopperShape& shape) {
   if (shape.wide) return {64, "the most that fits beside Q"};
+  if (shape.fp8()) return {128, "a row of transposed values is one panel"};
   if (shape.columns() > 192) return {64, "the most that registers allow beside the accumulator"};
-  const bool small = shape.decode || shape.loaders.value == 256;
+  const bool small = shape.decode() || shape.loaders.value == 256;
   if (shape.columns() > 128) return {small ? 64 : 96, "the most that registers allow beside the accumulator"};
   return {128, "the most that registers allow beside Q and the accumulator"};
 }
@@ -84,7 +92,7 @@ Pick keys_beside_bias(const HopperShape& shape, const Pick& most, int step) {
 Pick preferred_stages(const HopperShape& shape) {
   if (shape.loader == Loader::widening) return {2, "one is widened while the other is multiplied"};
   if (shape.widened()) return {2, "staging slots hide the latency"};
-  if (shape.decode && shape.loader != Loader::preparing) {
+  if (shape.decode() && shape.loader != Loader::preparing) {
     return {std::clamp(ceil_div(96 * kib, shape.stage_bytes()), 2, 6), "96 KiB in flight saturate memory"};
   }
   return {3, "a third stage hides the start of each item"};
@@ -98,7 +106,7 @@ int most_lookahead(const HopperShape& shape) {
 }
 
 Pick preferred_lookahead(const HopperShape& shape) {
-  const int wanted = shape.decode ? 8 : shape.fp8() && !shape.tma_fetcher.value ? 3 : 2;
+  const int wanted = shape.decode() ? 8 : shape.fp8() && !shape.tma_fetcher.value ? 3 : 2;
   return {std::min(wanted, most_lookahead(shape)), "tiles in flight while the producer prepares one"};
 }
 
@@ -118,6 +126,7 @@ void choose_query_path(HopperShape& shape, const char* kernel, Tuner& tuner) {
 
 Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const Spec& spec = shape.spec;
+  if (shape.loader != Loader::preparing) return {0};
   const bool whole_boxes = has_boxes(spec) && spec.head_dim % 16 == 0 && *spec.v_head_dim % 16 == 0;
   if (bits(*spec.kv_dtype) != 8 || spec.kv_scales || !whole_boxes || rotates_on_read(spec)) {
     return {0, "TMA fetches only 8-bit keys that need no rotation, in whole boxes"};
@@ -131,7 +140,13 @@ Pick choose_parts(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const int most = shape.keys.value % 32 == 0 ? 2 : 1;
   const Pick parts = shape.keys.value == 64 ? Pick{2, "half of the softmax runs under the value products"}
                                             : Pick{1, "the softmax takes a step at once"};
-  return tuner.pick(kernel, "PARTS", parts, 1, most);
+  return tuner.pick(kernel, "PARTS", parts, shape.loader == Loader::latents ? 2 : 1, most);
+}
+
+Pick choose_carry_bits(const HopperShape& shape, const char* kernel, Tuner& tuner) {
+  const Pick bits = shape.columns() > 128 ? Pick{16, "fp32 totals would not fit shared memory"}
+                                          : Pick{32, "fp32 totals take the fewest instructions"};
+  return tuner.pick(kernel, "CARRY_BITS", bits, 16, 32, 16);
 }
 
 /// Gives up what matters least until the shape fits.
@@ -150,17 +165,23 @@ bool shrink_to_fit(HopperShape& shape, int limit) {
 
 }  // namespace
 
+bool multiplies_latents_as_stored(const Spec& spec) {
+  return suits_fp8_scores(spec) && spec.shared_kv && has_boxes(spec) && *spec.v_head_dim % 64 == 0 &&
+         spec.head_dim <= 640 && has_built_in_scores(spec);
+}
+
 HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner) {
   const char* kernel = kernel_name(phase);
-  HopperShape shape{spec, choose_operands(spec, phase), phase == Phase::decode,
-                    spec.shared_kv || *spec.v_head_dim > 256};
+  HopperShape shape{spec, choose_operands(spec, phase), phase, spec.shared_kv || *spec.v_head_dim > 256};
   shape.loader = choose_loader(shape, kernel, tuner);
-  shape.rows = tuner.pick(kernel, "ROWS", preferred_rows(shape), 64, shape.wide || shape.decode ? 64 : 192, 64);
+  shape.rows = tuner.pick(kernel, "ROWS", preferred_rows(shape), 64, shape.wide || shape.decode() ? 64 : 192, 64);
   const bool busy = shape.loader == Loader::preparing && shape.consumer_groups() == 1 && !shape.fp8();
   shape.loaders = tuner.pick(kernel, "LOADERS",
                              busy ? Pick{256, "preparing tiles is most of the work"} : Pick{128, "one producer group"},
                              128, busy ? 256 : 128, 128);
   shape.tma_fetcher = choose_fetcher(shape, kernel, tuner);
+
+  if (shape.fp8()) shape.carry_bits = choose_carry_bits(shape, kernel, tuner);
 
   const int key_step = least_keys(shape);
   const Pick keys = keys_for_units(spec, keys_beside_bias(shape, preferred_keys(shape), key_step), key_step);

@@ -10,29 +10,35 @@
 
 namespace attnjit::detail {
 
-enum class Loader { tma, gather, preparing, widening };
+enum class Loader { tma, gather, preparing, widening, copied, latents };
+
+/// Whether the consumers' registers are free of hooks, mask bits and a bias.
+inline bool has_built_in_scores(const Spec& spec) {
+  return !has_hooks(spec) && spec.mask.custom == CustomMask::none && !spec.bias;
+}
 
 struct HopperShape {
-  static constexpr int bookkeeping_bytes = 1808;  // the mailbox and the barriers
+  static constexpr int bookkeeping_bytes = 1824;  // the mailbox and the barriers
 
   const Spec& spec;
   Operands operands;
-  bool decode = false;
+  Phase phase;
   bool wide = false;
   Loader loader = Loader::tma;
-  Pick rows{}, keys{}, stages{}, loaders{}, tma_fetcher{}, lookahead{}, query_stages{}, queries_in_registers{}, parts{};
+  Pick rows{}, keys{}, stages{}, loaders{}, tma_fetcher{}, lookahead{}, query_stages{}, queries_in_registers{}, parts{},
+      carry_bits{};
 
-  bool fp8() const { return operands.scores == DType::fp8_e4m3; }
-  bool widened() const { return *spec.kv_dtype != operands.scores; }
-  /// Whether the consumers' registers are free of hooks, mask bits and a bias.
-  bool built_in_scores() const { return !has_hooks(spec) && spec.mask.custom == CustomMask::none && !spec.bias; }
+  bool decode() const { return phase == Phase::decode; }
+  bool fp8() const { return operands.values == DType::fp8_e4m3; }
+  bool widened() const { return *spec.kv_dtype != operands.scores && loader != Loader::copied; }
+  bool built_in_scores() const { return has_built_in_scores(spec); }
   int consumer_groups() const { return wide ? 2 : rows.value / 64; }
   int threads() const { return loaders.value + 128 * consumer_groups(); }
   int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }
   int all_columns() const { return wide ? 2 * columns() : columns(); }
   int box_keys() const {
     if (tma_fetcher.value) return std::gcd(spec.page_size, keys.value * 32 / loaders.value);  // a warp's part
-    return loader == Loader::tma ? std::gcd(spec.page_size, keys.value) : 0;
+    return loader == Loader::tma || loader == Loader::latents ? std::gcd(spec.page_size, keys.value) : 0;
   }
   int team_slot() const {
     const int team_keys = keys.value * 8 / loaders.value;
@@ -43,20 +49,25 @@ struct HopperShape {
 
   int query_bytes() const { return tile_bytes(rows.value, spec.head_dim, operands.scores); }
   int key_tile_bytes() const {
-    return tile_bytes(keys.value, std::max(spec.head_dim, spec.shared_kv ? all_columns() : 0), operands.scores);
+    const bool holds_values = spec.shared_kv && loader != Loader::latents;
+    return tile_bytes(keys.value, std::max(spec.head_dim, holds_values ? all_columns() : 0), operands.scores);
   }
   int value_tile_bytes() const { return spec.shared_kv ? 0 : tile_bytes(keys.value, all_columns(), operands.values); }
   int stage_bytes() const { return key_tile_bytes() + value_tile_bytes(); }
   int scratch_bytes() const {
     const int exchange = wide ? 128 * keys.value + 256 * parts.value : 0;
-    const int carry = fp8() ? rows.value * columns() * 4 : 0;
+    const int carry = rows.value * columns() * carry_bits.value / 8;
     const int barriers = tma_fetcher.value ? 16 * loaders.value / 32 : 0;
-    return std::max(16, lookahead.value * (slot_bytes() + barriers) + exchange + carry);
+    const int widened = loader == Loader::latents ? tile_bytes(keys.value, all_columns(), operands.values) : 0;
+    return std::max(16, widened + lookahead.value * (slot_bytes() + barriers) + exchange + carry);
   }
   int shared_bytes() const {
     return query_stages.value * query_bytes() + stages.value * stage_bytes() + scratch_bytes() + bookkeeping_bytes;
   }
 };
+
+/// Whether the scores take FP8 queries and FP8 latents as they are, so that only the values are widened.
+bool multiplies_latents_as_stored(const Spec& spec);
 
 /// Registers bound the key tile, and shared memory then bounds the stages.
 HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& target, Tuner& tuner);

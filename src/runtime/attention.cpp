@@ -1,6 +1,7 @@
 // The launches of an attention plan.
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "attnjit/dispatch.h"
 #include "runtime/attention_args.h"
@@ -83,7 +84,25 @@ ScheduleParams schedule_params(const Schedule& step, const BatchParams& batch, c
   params.forced_splits = std::min(capacity.splits.value_or(0), layout.max_splits);
   params.empty_items = at<WorkItem>(workspace, layout.empty_items);
   params.step_lists = {at<int>(workspace, layout.step_lists), layout.list_room};
+  params.members = at<Member>(workspace, layout.members);
+  params.max_members = layout.max_members;
+  params.copy_room = layout.copy_room;
+  params.copied_tiles = at<WorkItem>(workspace, layout.copied_tiles);
   return params;
+}
+
+/// The scheduler gives prefill's items either to the kernel before these two, or to them. The others are idle.
+void launch_copied(const Program& program, const Schedule& step, const WorkLayout& layout, AttentionParams params,
+                   Stream stream) {
+  const WorkHeader* header = at<WorkHeader>(step.workspace(), layout.header);
+  const LoadedKernel& copier = *program.find("copy");
+  params.copy = at<char>(step.workspace(), layout.copy);
+  params.list = &header->copied_tiles;
+  const WorkItem* items = std::exchange(params.items, at<WorkItem>(step.workspace(), layout.copied_tiles));
+  program.launch(copier, most_blocks(program, step.capacity(), copier), params, Order::early, stream);
+  params.list = &header->copied_list;
+  params.items = items;
+  program.launch(*program.find("prefill_copied"), layout.blocks[PREFILL_LIST], params, Order::early, stream);
 }
 
 /// Lists the steps of the items that `schedule` has cut, and then has the scheduler split and sort them.
@@ -163,8 +182,16 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   params.outputs.partials = {at<float>(workspace, layout.partial_out), at<float>(workspace, layout.partial_totals)};
   params.empty_items = at<WorkItem>(workspace, layout.empty_items);
   params.step_lists = {at<int>(workspace, layout.step_lists), layout.list_room};
+  params.members = at<Member>(workspace, layout.members);
 
-  CombineParams combine{params.batch, params.outputs, header, {}, params.sizes.tokens, args.zero_padding};
+  CombineParams combine{params.batch,
+                        params.outputs,
+                        header,
+                        {},
+                        params.sizes.tokens,
+                        args.zero_padding,
+                        at<WorkItem>(workspace, layout.wholes),
+                        params.members};
   int encoded_box_rows = 0;
   for (int list = 0; list < LISTS; ++list) {
     combine.split_items[list] = at<WorkItem>(workspace, layout.split_items[list]);
@@ -179,6 +206,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
     params.items = at<WorkItem>(workspace, layout.items[list]);
     params.beside = list == DECODE_LIST && layout.side_by_side;
     program.launch(kernel, layout.blocks[list], params, params.beside ? Order::beside : Order::early, stream);
+    if (list == PREFILL_LIST && layout.copy_room > 0) launch_copied(program, step, layout, params, stream);
   }
 
   // Only split prefill items have enough rows for more than one block on each multiprocessor.

@@ -30,21 +30,26 @@ void check_capacity(const Spec& spec, const Capacity& capacity) {
   }
 }
 
+std::int64_t most_rows_of_request(const Spec& spec, const Capacity& capacity) {
+  return std::int64_t{std::min(capacity.max_q_len.value_or(capacity.query_tokens), capacity.query_tokens)} *
+         item_heads(spec);
+}
+
 void choose_grids(const Program& program, const Capacity& capacity, WorkLayout& layout) {
   layout.kernels[PREFILL_LIST] = program.find("prefill");
   layout.kernels[DECODE_LIST] = program.find("decode");
   const int sms = program.device->info().sms;
   const bool limited = capacity.max_sms && *capacity.max_sms < sms;
   for (int list = 0; list < LISTS; ++list) layout.blocks[list] = most_blocks(program, capacity, *layout.kernels[list]);
-  const std::int64_t longest = std::min(capacity.max_q_len.value_or(capacity.query_tokens), capacity.query_tokens);
-  if (longest * item_heads(program.spec) <= layout.kernels[DECODE_LIST]->record.request_rows) {
+  if (most_rows_of_request(program.spec, capacity) <= layout.kernels[DECODE_LIST]->record.request_rows) {
     layout.blocks[PREFILL_LIST] = 0;
   }
   layout.side_by_side =
       layout.blocks[PREFILL_LIST] > 0 && !limited && program.supported(Order::beside) == Order::beside;
 }
 
-/// Splitting only has to fill the GPU, so its room does not grow with the batch, unless `batch_invariant` demands it.
+/// Splitting only has to fill the GPU, so its room does not grow with the batch. `batch_invariant` splits whatever the
+/// batch, and needs one partial result for each row that it may split.
 void choose_room(const Program& program, const Capacity& capacity, WorkLayout& layout) {
   const Spec& spec = program.spec;
   const std::int64_t tokens = capacity.query_tokens;
@@ -58,11 +63,15 @@ void choose_room(const Program& program, const Capacity& capacity, WorkLayout& l
   constexpr std::int64_t floats_per_sm = 64 * 1024;
   std::int64_t splits = splits_per_sm * sms;
   std::int64_t rows = std::min(sms * floats_per_sm / std::max(*spec.v_head_dim, 128), tokens * spec.heads * splits);
+  if (shares_keys(spec)) {
+    layout.max_members = static_cast<int>(std::min(tokens, splits / 2));
+    layout.max_wholes += capacity.requests * 2 / 3;  // each item that they share has two requests or more, or is a last
+  }
   if (spec.batch_invariant) {
     const std::int64_t split_tokens =
         std::min<std::int64_t>(tokens, std::int64_t{capacity.requests} * INVARIANT_TOKENS);
     splits = std::int64_t{layout.max_wholes} * INVARIANT_SPLITS;
-    rows = split_tokens * spec.heads * INVARIANT_SPLITS;
+    rows = std::clamp(rows, split_tokens * spec.heads, split_tokens * spec.heads * INVARIANT_SPLITS);
     if (rows > limits::query_rows / 2 || splits * (spec.heads / item_heads(spec)) > limits::query_rows) {
       refuse(
           "capacity is {} requests and {} query tokens, which batch_invariant would split into 2^29 rows or more; "
@@ -85,6 +94,18 @@ int list_room(const Spec& spec, const WorkLayout& layout) {
     tiles = std::max(tiles, ceil_div(unit % keys == 0 ? unit : unit + keys - 1, keys));
   }
   return spec.select->count * tiles;
+}
+
+/// Each prefill request may end in a tile that is partly empty.
+int copy_room(const Program& program, const Capacity& capacity, const WorkLayout& layout) {
+  const LoadedKernel* copy = program.find("copy");
+  const int keys = capacity.prefill_keys.value_or(0);
+  if (copy == nullptr || keys == 0 || layout.blocks[PREFILL_LIST] == 0) return 0;
+  if (most_rows_of_request(program.spec, capacity) < copy->record.request_rows) return 0;
+  const int least_tokens = layout.kernels[DECODE_LIST]->record.request_rows / item_heads(program.spec) + 1;
+  const int tiles =
+      keys / copy->record.tile_keys + std::min({capacity.requests, capacity.query_tokens / least_tokens, keys});
+  return std::min(tiles, (1 << 24) / *program.spec.kv_heads - 1);  // floats count them, and an int the copy's jobs
 }
 
 }  // namespace
@@ -121,8 +142,15 @@ WorkLayout work_layout(const Program& program, const Capacity& capacity) {
     layout.list_room = list_room(program.spec, layout);
     layout.step_lists = take(layout.max_wholes, sizeof(int) * select_lists(program.spec) * (layout.list_room + 1));
   }
+  layout.members = take(layout.max_members, sizeof(Member));
+  layout.copy_room = copy_room(program, capacity, layout);
+  if (layout.copy_room > 0) {
+    layout.copied_tiles = take(layout.copy_room, sizeof(WorkItem));
+    layout.copy =
+        take(layout.copy_room, std::size_t{128} * program.find("copy")->record.tile_rows * *program.spec.kv_heads);
+  }
   layout.partial_out = take(layout.partial_rows, *program.spec.v_head_dim * sizeof(float));
-  layout.partial_totals = take(layout.partial_rows, 2 * sizeof(float));
+  layout.partial_totals = take(layout.partial_rows, (program.spec.batch_invariant ? 4 : 2) * sizeof(float));
   return layout;
 }
 

@@ -17,10 +17,13 @@ struct WorkLayout {
   int max_wholes = 0;
   int max_splits = 0;
   int partial_rows = 0;
-  int list_room = 0;  ///< For the records of one list of steps, if there is a survey.
+  int list_room = 0;    ///< For the records of one list of steps, if there is a survey.
+  int max_members = 0;  ///< Query tokens that may share keys.
+  int copy_room = 0;    ///< In tiles. 0 if prefill's keys are never copied.
 
   // Offsets in the workspace.
   std::size_t header = 0, wholes = 0, costs = 0, empty_items = 0, step_lists = 0, partial_out = 0, partial_totals = 0;
+  std::size_t members = 0, copied_tiles = 0, copy = 0;
   std::array<std::size_t, LISTS> items{}, split_items{};
   std::size_t bytes = 0;
 };

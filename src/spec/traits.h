@@ -46,6 +46,13 @@ inline bool is_indexed(const Spec& spec) {
          !rotates_on_read(spec) && spec.mask.custom == CustomMask::none;
 }
 
+/// Whether decode requests whose page tables start alike may take those keys together. Each of their queries must see
+/// all of them, and score them alike wherever it stands.
+inline bool shares_keys(const Spec& spec) {
+  return spec.page_size > 0 && !uses_positions(spec) && !spec.mask.range && spec.mask.custom == CustomMask::none &&
+         !spec.select && !spec.bias && !spec.batch_invariant && group_size(spec) <= 32;
+}
+
 /// Whether a survey runs `mask_mod`, which it can only before the scores are known.
 inline bool surveys_mask_mod(const Spec& spec) {
   return !spec.mask_mod.empty() && !hook_uses(spec.mask_mod, "score") && !is_indexed(spec);

@@ -9,7 +9,8 @@
 // The list is run through once for each section of KV heads.
 struct Deck {
   u32 items, section_heads;
-  u32 dealt;  // the tickets that blocks hold from the start
+  u32 dealt;                // the tickets that blocks hold from the start
+  int chained, chain_head;  // the entry and the KV head of the split that must follow the last one, or 0
 };
 
 // The part of shared memory that holds the last SLOTS items drawn.
@@ -23,12 +24,13 @@ template <int SLOTS> struct Mailbox {
 // Lane 0 gets a ticket, counted from the end of the dealt ones. Nothing waits for it until `draw_item`, which would
 // not be so with atomicAdd: the compiler shares that among the lanes on the spot.
 DEVICE u32 take_ticket(const AttentionParams& p, const Deck deck) {
+  if (BATCH_INVARIANT && deck.chained > 0) return 0;
   return threadIdx.x % 32 == 0 && deck.dealt < deck.items * KV_HEADS ? atomicInc(p.next_ticket, 1u << 31) : 0;
 }
 
 // Takes from an item the rows that q lacks, and its keys if they reach past an unpaged cache or the bias.
 DEVICE void fit_to_tensors(const AttentionParams& p, WorkItem& item) {
-  item.rows = rows_held(item, p.sizes.tokens);
+  if (!SHARES_KEYS || !is_shared(item)) item.rows = rows_held(item, p.sizes.tokens);
   if constexpr (PAGE_SIZE == 0) {
     const Request& request = item.request;
     const bool starts_inside = request.kv_start >= 0 && static_cast<u32>(request.kv_outer) < p.k.pages;
@@ -47,7 +49,8 @@ DEVICE void wait_for_inputs(const AttentionParams& p) {
 }
 
 // Copies the ticket's item to shared memory. Unless it `fits`, a list of `select` is left for the caller to read.
-DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, WorkItem& item, bool fits = true) {
+DEVICE void draw_item(const AttentionParams& p, Deck& own_deck, u32 ticket, WorkItem& item, bool fits = true) {
+  const Deck deck = own_deck;
   const int lane = threadIdx.x % 32;
   const u32 number = deck.dealt + __shfl_sync(ALL_LANES, ticket, 0);
   const u32 heads = DECODE ? KV_HEADS : deck.section_heads;
@@ -56,12 +59,15 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
 
   // The list has room for an entry past its end for every block, so this load need not wait for `deck.items`.
   const int* from = reinterpret_cast<const int*>(p.items + (place - section * max(deck.items, 1u)));
+  if (BATCH_INVARIANT && deck.chained > 0) from = reinterpret_cast<const int*>(p.items + deck.chained);
   if (lane < static_cast<int>(sizeof(WorkItem) / 4)) reinterpret_cast<int*>(&item)[lane] = load_early(from + lane);
   __syncwarp();
   if (lane == 0) {
     item.kv_head = section * heads + (number - place * heads);
+    if (BATCH_INVARIANT && deck.chained > 0) item.kv_head = deck.chain_head;
     fit_to_tensors(p, item);
-    if (number >= deck.items * KV_HEADS) item.rows = NO_MORE_WORK;
+    if (number >= deck.items * KV_HEADS && !(BATCH_INVARIANT && deck.chained > 0)) item.rows = NO_MORE_WORK;
+    if constexpr (BATCH_INVARIANT) own_deck.chained = item.link, own_deck.chain_head = item.kv_head;
   }
   if constexpr (INDEXED) {
     __syncwarp();
@@ -73,7 +79,7 @@ DEVICE void draw_item(const AttentionParams& p, const Deck deck, u32 ticket, Wor
 
 // This waits for the previous kernel only to read a list of `select`.
 template <int SLOTS> DEVICE void draw_first_item(const AttentionParams& p, Mailbox<SLOTS>& mailbox) {
-  Deck deck;
+  Deck deck{};
   if constexpr (DECODE) {
     // A block that works beside the previous kernel never will wait for it, so it acquires instead.
     const u32 items = p.beside ? load_acquiring(&p.list->items) : load_early(&p.list->items);

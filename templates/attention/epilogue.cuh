@@ -1,6 +1,7 @@
 // The end of an item: normalise and write the result, or write that of a split.
 #pragma once
 #include "attention/item.cuh"
+#include "attention/partials.cuh"
 #include "attention/softmax.cuh"
 #include "keys/bits.cuh"
 #include FORMAT
@@ -11,20 +12,20 @@ struct RowTotal {
 };
 
 // A row that cannot be right gets a sum of NaN.
-DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, int head, float shift, float own_sum) {
+DEVICE RowTotal row_total(const AttentionParams& p, const WorkItem& item, QueryRow query, float shift, float own_sum) {
   float sum = quad_sum(own_sum);
   if (item.request.kv_len == OVERRUN || Softmax::is_too_coarse(shift)) sum = NOT_A_NUMBER;
   if (CUSTOM_MASK && first_mask_byte(p.mask.bits, item.request) < 0) sum = NOT_A_NUMBER;
   float factor = 1.0f;
   // The sink joins the first split only, so it counts once.
-  if (SINKS && item.split == 0) {
-    const float sink = load(p.sinks + head) * LOG2_E;
+  if (SINKS && item.split == 0 && !is_shared(item)) {
+    const float sink = load(p.sinks + query.head) * LOG2_E;
     const float top = fmaxf(shift, sink);
     factor = fast_exp2(shift - top);
     sum = sum * factor + fast_exp2(sink - top);
     shift = top;
   }
-  if constexpr (Format::SCALED) factor *= scale_of(SHARED_KV ? p.k_scale : p.v_scale, item);
+  if constexpr (Format::SCALED) factor *= scale_of(p, SHARED_KV ? p.k_scale : p.v_scale, item, query.token);
   return {shift, sum, factor};
 }
 
@@ -50,21 +51,45 @@ template <int R, int N> DEVICE void store_partial(float* to, const float (&out)[
   }
 }
 
+// Joins a split's result to those before it, as `combine` would.
+template <int R, int N>
+DEVICE void add_to_chain(const Partials& partials, const WorkItem& item, int row, int first_column, int columns,
+                         const float (&out)[N], const RowTotal& total) {
+  __syncwarp();
+  if (columns <= 0) return;
+  const i64 at = item.partial_row + item.kv_head * item.rows + row;
+  const int turn = (item.splits - 1 - item.split) % 2;
+  const auto before =
+      item.split > 0 ? load(totals_at(partials, at) + 1 - turn) : Vector<float, 2>{{Softmax::LOWEST, 0}};
+  const Joint joint(before.at[0], total.shift);
+  auto* to = reinterpret_cast<Vector<float, 2>*>(partials.out + at * V_DIM + first_column) + quad_lane();
+  UNROLL for (int c = 0; c < N / 2; c += 2) {
+    if (column_offset(c) >= columns) continue;
+    Vector<float, 2> pair = item.split > 0 ? load(to + column_offset(c) / 2) : Vector<float, 2>{};
+    UNROLL for (int j = 0; j < 2; ++j) pair.at[j] = joint.of(pair.at[j], out[fragment_index(R, c + j)] * total.factor);
+    store(to + column_offset(c) / 2, pair);
+  }
+  if (first_column == 0 && quad_lane() == 0)
+    store(totals_at(partials, at) + turn, {{joint.shift, joint.of_sums(before.at[1], total.sum)}});
+}
+
 template <int R, int N>
 DEVICE void write_row(const AttentionParams& p, const WorkItem& item, int warp_row, int first_column,
                       const float (&out)[N], const Softmax& softmax) {
   const int row = warp_row + fragment_row(R);
   const QueryRow query = query_row(item, row);
-  const RowTotal total = row_total(p, item, query.head, softmax.shift[R], softmax.sum[R]);
+  const RowTotal total = row_total(p, item, query, softmax.shift[R], softmax.sum[R]);
   const int columns = row < item.rows ? min(2 * N, V_DIM - first_column) : 0;
   const bool writes_lse = row < item.rows && first_column == 0 && quad_lane() == 0;
   const Outputs& outputs = p.outputs;
 
-  if (item.splits > 1) {
+  if constexpr (BATCH_INVARIANT) {
+    if (item.link != 0) return add_to_chain<R>(outputs.partials, item, row, first_column, columns, out, total);
+  }
+  if (item.splits > 1 || (SHARES_KEYS && item.link != 0)) {
     const i64 at = item.partial_row + (item.kv_head * item.splits + item.split) * item.rows + row;
     store_partial<R>(outputs.partials.out + at * V_DIM + first_column, out, total.factor, columns);
-    if (writes_lse)
-      store(reinterpret_cast<Vector<float, 2>*>(outputs.partials.totals) + at, {{total.shift, total.sum}});
+    if (writes_lse) store(totals_at(outputs.partials, at), {{total.shift, total.sum}});
     return;
   }
   const int request = item.request.index, token = item.request.q_start + query.token;

@@ -13,10 +13,6 @@ DEVICE int cache_head(const WorkItem& item) {
   return item.kv_head;
 }
 
-DEVICE float scale_of(const Scale& scale, const WorkItem& item) {
-  return scale_of(scale, item.request.index, cache_head(item));
-}
-
 struct QueryRow {
   int token;  // within the request
   int head;
@@ -30,4 +26,21 @@ DEVICE QueryRow unchecked_query_row(const WorkItem& item, int row) {
 // Rows past the item's last repeat it, so that whatever they look up exists.
 DEVICE QueryRow query_row(const WorkItem& item, int row) {
   return unchecked_query_row(item, max(0, min(row, item.rows - 1)));
+}
+
+// Whether the item's rows are those of several requests, which share its keys.
+DEVICE bool is_shared(const WorkItem& item) { return SHARES_KEYS && item.link == SHARED_ITEM; }
+
+// Where one of the item's tokens lies in q.
+DEVICE Member place_in_q(const AttentionParams& p, const WorkItem& item, int token) {
+  if (!is_shared(item)) return {item.request.index, item.request.q_start + token};
+  const Member member = load(p.members + item.request.q_start + token);
+  return {member.request, min(member.token, p.sizes.tokens - 1)};
+}
+
+DEVICE float scale_of(const AttentionParams& p, const Scale& scale, const WorkItem& item, int token) {
+  if constexpr (SHARES_KEYS) {
+    if (scale.request != 0) return scale_of(scale, place_in_q(p, item, token).request, cache_head(item));
+  }
+  return scale_of(scale, item.request.index, cache_head(item));
 }

@@ -23,6 +23,11 @@ template <int STRIDE> class QueryCursor {
     return reinterpret_cast<const QueryType*>(at) + channel;
   }
 
+  DEVICE void move_to(const Member& place, int head) {
+    at = address(p.q, place.request, place.token, head);
+    if constexpr (SHARED_KV) tail = address(p.q_tail, place.request, place.token, head);
+  }
+
   DEVICE void advance() {
     move(STRIDE / GROUP, STRIDE % GROUP);
     if (STRIDE % GROUP == 0 || (in_group += STRIDE % GROUP) < GROUP) return;
@@ -52,6 +57,9 @@ DEVICE void load_queries(const AttentionParams& p, const WorkItem item, Tile<ROW
   UNROLL for (int i = 0; i < ceil_div(ROWS, TEAMS); ++i, q.advance()) {
     const int row = begin + i * STRIDE;
     if (ROWS % TEAMS != 0 && row >= ROWS) break;
+    if constexpr (SHARES_KEYS) {
+      if (is_shared(item)) q.move_to(place_in_q(p, item, query_row(item, row).token), query_row(item, row).head);
+    }
     UNROLL for (int first = 0; first < 2 * QK_SLICES; first += 8) {
       const int chunk = first + member, channel = chunk * CHUNK_CHANNELS;
       const bool live = row < item.rows && channel < HEAD_DIM;

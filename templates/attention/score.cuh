@@ -18,8 +18,6 @@ class Scorer {
   DEVICE void begin(const AttentionParams& p, const WorkItem& item, int warp_row) {
     scale = SCALE;
     if constexpr (CUSTOM_MASK) custom.start = first_mask_byte(p.mask.bits, item.request);
-    if constexpr (SAME<QueryType, E4M3>) scale *= scale_of(p.q_scale, item);
-    if constexpr (Format::SCALED) scale = fmaxf(scale * scale_of(p.k_scale, item), 1e-30f);
     UNROLL for (int r = 0; r < 2; ++r) {
       row[r] = query_row(item, warp_row + fragment_row(r));
       if constexpr (USES_POSITIONS) q_pos[r] = position(p.batch, item.request, row[r].token);
@@ -27,6 +25,11 @@ class Scorer {
       if constexpr (RANGE) span[r] = Walk::range_of(p.batch, item, row[r].token).part_of(span[r]);
       if constexpr (ALIBI) alibi.set_slope(p, r, item.request.index, row[r].head, unit());
       if constexpr (BIAS) bias.set_row(p.bias, item.request, r, row[r]);
+    }
+    if constexpr (SCALED_SCORES) scale = scale_of_row(p, item, 0);
+    if constexpr (SCALED_SCORES && SHARES_KEYS) {
+      const float of_second = scale_of_row(p, item, 1);
+      second_factor = of_second == scale ? 1.0f : of_second / scale;
     }
   }
 
@@ -39,6 +42,11 @@ class Scorer {
   template <int N>
   DEVICE void apply(const AttentionParams& p, const WorkItem& item, float (&scores)[N], const Step& step) {
     const Step own = step.from(2 * quad_lane());  // the thread's c-th key has index `column_offset(c)`
+    if constexpr (SCALED_SCORES && SHARES_KEYS) {
+      if (__builtin_expect(second_factor != 1.0f, false)) {
+        UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(1, c)] *= second_factor;
+      }
+    }
     if constexpr (SOFTCAP > 0) {
       UNROLL for (float& x : scores) x = fast_tanh(x * (scale * (1.0f / unit())));
     }
@@ -66,6 +74,11 @@ class Scorer {
   }
 
  private:
+  DEVICE float scale_of_row(const AttentionParams& p, const WorkItem& item, int r) const {
+    const float of_query = SAME<QueryType, E4M3> ? SCALE * scale_of(p, p.q_scale, item, row[r].token) : SCALE;
+    return Format::SCALED ? fmaxf(of_query * scale_of(p, p.k_scale, item, row[r].token), 1e-30f) : of_query;
+  }
+
   DEVICE float unit() const {
     if constexpr (SOFTCAP > 0) return SOFTCAP;
     return scale;
@@ -116,8 +129,9 @@ class Scorer {
 
   QueryRow row[2];
   int q_pos[2] = {};
-  KeySpan span[2];  // what each row sees by the built-in masks
-  float scale;      // from a stored dot product to a logit
+  KeySpan span[2];      // what each row sees by the built-in masks
+  float scale;          // from a stored dot product to a logit
+  float second_factor;  // for the second row, if its request has other scales
   Alibi alibi;
   Bias bias;
   CustomMask custom;

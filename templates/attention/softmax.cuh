@@ -51,10 +51,19 @@ class Softmax {
   DEVICE void weigh(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool first_step, Moved moved = {},
                     Pause pause = {}) {
     float added[2] = {};
-    if (!first_step) exponentiate(weights, added, scores, to_log2, pause);
-    if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added)), false)) {
-      moved(follow_maximum(scores, to_log2));
-      exponentiate(weights, added, scores, to_log2, Nothing{});
+    if constexpr (FP8_PRODUCTS && XB > 0) {
+      Rescale rescale;
+      if (first_step || __builtin_expect(__any_sync(ALL_LANES, may_saturate(scores, to_log2)), false)) {
+        rescale = follow_maximum(scores, to_log2);
+      }
+      exponentiate(weights, added, scores, to_log2, pause);
+      moved(rescale);
+    } else {
+      if (!first_step) exponentiate(weights, added, scores, to_log2, pause);
+      if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added)), false)) {
+        moved(follow_maximum(scores, to_log2));
+        exponentiate(weights, added, scores, to_log2, Nothing{});
+      }
     }
     UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
   }
@@ -79,6 +88,8 @@ class Softmax {
   }
 
  private:
+  static constexpr float LARGEST_SUM = SAME<ValueType, BF16> ? 0x1p48f : 0x1p15f;  // bf16 has the range of fp32
+
   template <int N, int WORDS, class Pause>
   DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], ToLog2 to_log2,
                            Pause pause) const {
@@ -92,8 +103,34 @@ class Softmax {
     to_operand(words, weights);
   }
 
+  template <int N> DEVICE bool may_saturate(const float (&scores)[N], ToLog2 to_log2) const {
+    bool may = fall != 0;
+    UNROLL for (int r = 0; r < 2; ++r) {
+      float largest;
+      if constexpr (XB == 1) {
+        float top[2];
+        UNROLL for (int c = 0; c < N / 2; ++c) {
+          top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
+        }
+        largest = fmaxf(top[0], top[1]);
+      } else {
+        int top[2] = {0, 0};
+        UNROLL for (int c = 0; c < N / 2; c += 2) {
+          top[c / 2 % 2] = __vimax3_s32(top[c / 2 % 2], __float_as_int(scores[fragment_index(r, c)]),
+                                        __float_as_int(scores[fragment_index(r, c + 1)]));
+        }
+        largest = __int_as_float(max(top[0], top[1]));
+      }
+      may |= fmaf(largest, to_log2.scale, to_log2.offset[r] - shift[r]) > 8.8f;
+    }
+    return may;
+  }
+
   template <int WORDS> DEVICE bool too_large(const u32 (&words)[WORDS], const float (&added)[2]) const {
-    if constexpr (!FP8_PRODUCTS) return fmaxf(added[0], added[1]) > (1024 << PEAK);  // no weight is above their sum
+    if constexpr (!FP8_PRODUCTS) return fmaxf(added[0], added[1]) > LARGEST_SUM;  // no weight is above their sum
+    if constexpr (FP8_PRODUCTS) {
+      if constexpr (XA == 1) return false;
+    }
     u32 carries = fall;  // an FP8 weight saturates at code 0x7e
     UNROLL for (const u32 word : words) carries |= word + 0x02020202;
     return (carries & 0x80808080) != 0;

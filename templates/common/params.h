@@ -20,7 +20,11 @@ struct ScheduleParams {
   int forced_splits;      // 0 leaves it to the scheduler
   WorkItem* empty_items;  // [max_wholes]
   StepLists step_lists;
-  int after_survey;  // whether the items have been cut already, and their steps listed
+  int after_survey;        // whether the items have been cut already, and their steps listed
+  int copy_room;           // in tiles; 0 if the copy's kernels are not launched
+  WorkItem* copied_tiles;  // [copy_room]
+  Member* members;         // [max_members]
+  int max_members;
 };
 
 struct SurveyParams {
@@ -59,6 +63,8 @@ struct AttentionParams {
   BiasParams bias;
   MaskParams mask;
   CacheView k_tail;
+  char* copy;  // of prefill's keys: [tiles, KV_HEADS], each a tile of K and one of V
+  const Member* members;
 };
 
 struct CombineParams {
@@ -68,4 +74,6 @@ struct CombineParams {
   const WorkItem* split_items[LISTS];
   int tokens;  // rows of `out`, for each request if it is padded
   int zero_padding;
+  const WorkItem* wholes;
+  const Member* members;
 };

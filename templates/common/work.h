@@ -29,6 +29,19 @@ struct alignas(16) WorkItem {
   Steps steps;
   int split, splits;  // which part of the rows' keys this is
   int partial_row;    // if split, where the partial results start, as [kv_head][split][row]
+  int link;           // see below
+};
+
+// `link` is 0, but for three kinds of item:
+// - Prefill over a copy: the request's first tile in it.
+// - Decode with shared keys: 1 + the request's first Member, or SHARED_ITEM for the item that has those keys.
+// - A split in a chain: the next one's entry in the list, or CHAIN_END.
+constexpr int SHARED_ITEM = -1, CHAIN_END = -1;
+
+// A query token whose first keys are taken by an item that it shares with other requests.
+struct alignas(16) Member {
+  int request, token;  // where it lies in q
+  int whole, row;      // that item, and the token's first row in it
 };
 
 // Short requests go to the decode kernel, and the others to the prefill kernel.
@@ -46,10 +59,13 @@ struct WorkList {
 struct ItemCount {
   int wholes;
   int prefill_steps;  // the live keys of all prefill requests, in steps
+  int copied_tiles;
+  int members;
 };
 
 struct alignas(16) WorkHeader {
   WorkList lists[LISTS];
+  WorkList copied_tiles, copied_list;  // where keys are copied, prefill's items are in the second
   ItemCount count;
   int live_requests;
   int token_begin, token_end;   // the tokens of a ragged batch that belong to a request
@@ -59,8 +75,10 @@ struct alignas(16) WorkHeader {
 // What the scheduler notes of an item before it splits and sorts them.
 struct alignas(16) ItemCost {
   int list, steps, rows;
-  int steps_before;  // the keys of all earlier prefill requests, in tiles
+  int steps_before;  // the keys of all earlier prefill requests, in tiles, or ALWAYS_PARTIAL
 };
+
+constexpr int ALWAYS_PARTIAL = -1;  // for a decode item with shared keys, whose result is partial even if it is whole
 
 // What a survey writes for each whole item, and for each of its lists in `selected`: the number of steps, and then a
 // record for each.
@@ -76,4 +94,5 @@ struct Partials {
 };
 
 // Under `batch_invariant`, only requests of a few tokens are split, by a rule that looks at no other request.
+// Where their partial results lack room, one block takes an item's splits as a chain, and joins each to those before.
 constexpr int INVARIANT_TOKENS = 4, INVARIANT_SPLITS = 8;

@@ -9,12 +9,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   if (threadIdx.x == 32) {
     constexpr int CONSUMER_WARPS = (THREADS - LOADERS) / 32, SCORE_WARPS = ROWS / 16;
     query_ring().initialise(LOADERS, CONSUMER_WARPS * (QUERIES_IN_REGISTERS ? 32 : 1));
-    if constexpr (SHARED_KV) {
+    if constexpr (WIDENS_VALUES) {
+      key_ring().initialise(Loader::ARRIVALS, SCORE_WARPS + LOADERS / 32);
+    } else if constexpr (SHARED_KV) {
       key_ring().initialise(Loader::ARRIVALS, CONSUMER_WARPS);
     } else {
       key_ring().initialise(Loader::ARRIVALS, SCORE_WARPS);
     }
-    value_ring().initialise(Loader::ARRIVALS, CONSUMER_WARPS);
+    if constexpr (WIDENS_VALUES) {
+      part_ring().initialise(LOADERS / 32, CONSUMER_WARPS);
+    } else {
+      value_ring().initialise(Loader::ARRIVALS, CONSUMER_WARPS);
+    }
     if constexpr (WIDE) exchange_ring().initialise(128, 128);
     fence_async_proxy();
   }

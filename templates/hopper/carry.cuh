@@ -1,36 +1,55 @@
 // FP8 products accumulate with about 13 bits, so a long sum would swallow its later terms. Every few steps the
-// accumulator is moved to an fp32 total in shared memory, and starts again.
+// accumulator is moved to a total in shared memory. What a total of 16 bits cannot hold stays in the accumulator.
 #pragma once
 #include "attention/softmax.cuh"
 #include "hopper/shared.cuh"
 
 struct Carry {
-  static constexpr int VECTORS = COLUMNS / 8;
-  using Totals = Vector<float, 4>[VECTORS][THREADS - LOADERS];
+  static constexpr int WIDTH = 128 / CARRY_BITS, VECTORS = COLUMNS / 2 / WIDTH;
+  using Totals = Vector<u32, 4>[VECTORS][THREADS - LOADERS];
 
   bool holds_sum = false;
   float shift[2];  // that the total is relative to
 
-  // Whether it has taken the accumulator's sum.
+  // Whether it has taken all of the accumulator's sum.
   DEVICE bool take(float (&out)[COLUMNS / 2], Softmax& softmax, int step, int steps_left) {
     if (step % CARRY_STEPS != CARRY_STEPS - 1) return false;
     give_back(out, softmax);
-    UNROLL for (int i = 0; i < VECTORS; ++i) total(i) = {{out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3]}};
+    UNROLL for (int i = 0; i < VECTORS; ++i) total(i) = take_vector(out + WIDTH * i);
     UNROLL for (int r = 0; r < 2; ++r) shift[r] = softmax.shift[r];
     holds_sum = true;
     softmax.keep_tail(steps_left);
-    return true;
+    return CARRY_BITS == 32;
   }
 
   DEVICE void give_back(float (&out)[COLUMNS / 2], const Softmax& softmax) {
     if (!holds_sum) return;
     const float factor[2] = {fast_exp2(shift[0] - softmax.shift[0]), fast_exp2(shift[1] - softmax.shift[1])};
     UNROLL for (int i = 0; i < VECTORS; ++i) {
-      const Vector<float, 4> held = total(i);
-      UNROLL for (int j = 0; j < 4; ++j) out[4 * i + j] += held.at[j] * factor[j / 2];
+      const Vector<u32, 4> held = total(i);
+      UNROLL for (int j = 0; j < WIDTH; ++j) out[WIDTH * i + j] += value_of(held, j) * factor[j / 2 % 2];
     }
     holds_sum = false;
   }
 
-  DEVICE static Vector<float, 4>& total(int i) { return consumer_scratch<Totals>()[i][threadIdx.x - LOADERS]; }
+  DEVICE static Vector<u32, 4> take_vector(float* sums) {
+    Vector<u32, 4> taken;
+    if constexpr (CARRY_BITS == 32) {
+      UNROLL for (int j = 0; j < 4; ++j) taken.at[j] = __float_as_uint(sums[j]);
+    } else {
+      UNROLL for (int j = 0; j < 4; ++j) {
+        taken.at[j] = permute_bytes(__float_as_uint(sums[2 * j]), __float_as_uint(sums[2 * j + 1]), 0x7632);
+      }
+      UNROLL for (int j = 0; j < WIDTH; ++j) sums[j] -= value_of(taken, j);
+    }
+    return taken;
+  }
+
+  // Of a pair, the second has the first as its low bits. They do no harm, as the accumulator makes up for them.
+  DEVICE static float value_of(const Vector<u32, 4>& held, int j) {
+    if constexpr (CARRY_BITS == 32) return __uint_as_float(held.at[j]);
+    return __uint_as_float(j % 2 == 0 ? held.at[j / 2] << 16 : held.at[j / 2]);
+  }
+
+  DEVICE static Vector<u32, 4>& total(int i) { return consumer_scratch<Totals>()[i][threadIdx.x - LOADERS]; }
 };

@@ -9,7 +9,7 @@
 // A team writes whole lines of the row. One that cannot be right gets NaN.
 DEVICE void clear_row(const AttentionParams& p, const WorkItem& item, int row) {
   const QueryRow query = query_row(item, row);
-  const RowTotal total = row_total(p, item, query.head, Softmax::LOWEST, 0);
+  const RowTotal total = row_total(p, item, query, Softmax::LOWEST, 0);
   if (row >= item.rows) return;
   const int request = item.request.index, token = item.request.q_start + query.token;
   const float lse = (total.shift + fast_log2(total.sum)) * LN_2, value = 0 * total.sum;

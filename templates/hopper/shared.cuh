@@ -15,7 +15,7 @@ struct StageBarriers {
 struct Shared {
   u8 queries[QUERY_STAGES][QUERY_BYTES];
   u8 keys_and_values[STAGES][KEY_BYTES + VALUE_BYTES];
-  u8 scratch[SCRATCH_BYTES];  // staging slots, then what the consumers keep
+  u8 scratch[SCRATCH_BYTES];  // staging slots or widened values, then what the consumers keep
   Mailbox<16> mailbox;        // more items than can be between being drawn and being written
   StageBarriers query_barriers[QUERY_STAGES], key_barriers[STAGES], value_barriers[STAGES];
   StageBarriers exchange_barriers[2];  // between two groups that share their rows
@@ -67,6 +67,7 @@ template <int DEPTH, int TILE_ROWS, int STRIDE> struct Ring {
 
 using QueryRing = Ring<QUERY_STAGES, ROWS, QUERY_BYTES>;
 using KeyRing = Ring<STAGES, KEYS, KEY_BYTES + VALUE_BYTES>;
+using PartRing = Ring<PARTS, KEYS, KEYS / PARTS * PANEL_WIDTH>;  // over the rows of one tile
 using ExchangeRing = Ring<PARTS, ROWS, 0>;
 
 DEVICE QueryRing query_ring() { return {shared_address(shared().queries), shared_address(shared().query_barriers)}; }
@@ -76,5 +77,7 @@ DEVICE KeyRing key_ring() { return {shared_address(shared().keys_and_values), sh
 DEVICE KeyRing value_ring() {
   return {shared_address(shared().keys_and_values) + KEY_BYTES, shared_address(shared().value_barriers)};
 }
+
+DEVICE PartRing part_ring() { return {shared_address(shared().scratch), shared_address(shared().value_barriers)}; }
 
 DEVICE ExchangeRing exchange_ring() { return {0, shared_address(shared().exchange_barriers)}; }

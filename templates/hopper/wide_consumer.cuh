@@ -52,7 +52,7 @@ class Consumer {
       await_room(PARTS);
       wgmma_wait<0>();
       pin(scores);
-      if constexpr (!SHARED_KV) keys.release();
+      if constexpr (!SHARED_KV || WIDENS_VALUES) keys.release();
       if (walk.is_last()) receiver.ring.release();
 
       scorer.apply(p, item, scores, step);
@@ -106,13 +106,24 @@ class Consumer {
       rescale.apply(out);
       pin(out);
     }
-    start_values(out, weights[part], {values().tile().base + part * PART_KEYS * PANEL_WIDTH}, group * COLUMNS, !first);
+    if constexpr (WIDENS_VALUES) {
+      if (part > 0) parts.release();
+      if (group == 0) parts.wait_until_full();
+      start_values(out, weights[part], parts.tile(), group * COLUMNS, !first);
+    } else {
+      start_values(out, weights[part], {values().tile().base + part * PART_KEYS * PANEL_WIDTH}, group * COLUMNS,
+                   !first);
+    }
   }
 
   DEVICE void end_step() {
     wgmma_wait<0>();
     pin(out);
-    values().release();
+    if constexpr (WIDENS_VALUES) {
+      parts.release();
+    } else {
+      values().release();
+    }
   }
 
   // Precedes that many calls of `give`.
@@ -141,6 +152,7 @@ class Consumer {
   const int group, warp_row;
   ItemReceiver receiver;
   KeyRing keys = key_ring(), own_values = value_ring();
+  PartRing parts = part_ring();
   ExchangeRing handoff = exchange_ring();
 
   Softmax softmax;

@@ -22,5 +22,12 @@ DEVICE void tma_load(u32 to, const TensorMap& map, u32 barrier, int x0, int x1, 
       : "memory");
 }
 
+// The same for adjacent bytes, a multiple of 16.
+DEVICE void bulk_load(u32 to, const void* from, int bytes, u32 barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(barrier)
+               : "memory");
+}
+
 // Fetches the map itself, which is a kernel parameter, ahead of its first use.
 DEVICE void tma_prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }

@@ -27,3 +27,10 @@ DEVICE float warp_sum(float value) {
   UNROLL for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
   return value;
 }
+
+DEVICE float block_sum(float value, float (&warp_sums)[WARPS]) {
+  const float of_warp = warp_sum(value);
+  if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = of_warp;
+  __syncthreads();
+  return warp_sum(threadIdx.x % 32 < WARPS ? warp_sums[threadIdx.x % 32] : 0);
+}

@@ -1,5 +1,6 @@
 // The last kernel of a run. It joins the partial results of split items in a fixed order, clears the rows that
 // belong to no request, and puts the tickets back for the next run. A warp takes one row at a time.
+#include "attention/partials.cuh"
 #include "common/address.cuh"
 #include "common/params.h"
 #include "common/request.cuh"
@@ -19,7 +20,7 @@ DEVICE int column_of(int vector) { return 128 * vector + 4 * (threadIdx.x % 32);
 
 DEVICE Row read_partial(const Partials& partials, i64 at) {
   Row row;
-  const auto totals = load(reinterpret_cast<const Vector<float, 2>*>(partials.totals) + at);
+  const auto totals = load(totals_at(partials, at));
   row.shift = totals.at[0];
   row.sum = totals.at[1];
   UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
@@ -29,21 +30,35 @@ DEVICE Row read_partial(const Partials& partials, i64 at) {
   return row;
 }
 
-DEVICE Row join(const Partials& partials, i64 first, int stride, int splits) {
+// Where the partial results of one row of an item lie.
+struct Run {
+  i64 first;
+  int stride, splits;
+
+  DEVICE static Run of(const WorkItem& item, int kv_head, int row) {
+    return {item.partial_row + kv_head * item.splits * item.rows + row, item.rows, item.splits};
+  }
+};
+
+// Joins a row's own results, and then those over the keys that it shares.
+DEVICE Row join(const Partials& partials, const Run& own, const Run& common) {
+  const int splits = own.splits + common.splits;
   Row joined;
-  ROLLED for (int split = 0; split < splits; split += BATCH) {
+  ROLLED for (int first = 0; first < splits; first += BATCH) {
     Row parts[BATCH];
     UNROLL for (int i = 0; i < BATCH; ++i) {
-      if (split + i < splits) parts[i] = read_partial(partials, first + (split + i) * stride);
+      const int split = first + i;
+      const bool is_own = !SHARES_KEYS || split < own.splits;
+      const i64 at = is_own ? own.first + split * own.stride : common.first + (split - own.splits) * common.stride;
+      if (split < splits) parts[i] = read_partial(partials, at);
     }
-    UNROLL for (int i = 0; i < BATCH; ++i) {
-      const float shift = fmaxf(joined.shift, parts[i].shift);
-      const float keep = fast_exp2(joined.shift - shift), weight = fast_exp2(parts[i].shift - shift);
-      joined.shift = shift;
-      joined.sum = (keep > 0 ? joined.sum : 0) * keep + (weight > 0 ? parts[i].sum : 0) * weight;  // a sum may be NaN
+    UNROLL for (const Row& part : parts) {
+      const Joint joint(joined.shift, part.shift);
+      joined.shift = joint.shift;
+      joined.sum = joint.of_sums(joined.sum, part.sum);
       UNROLL for (int e = 0; e < 4 * LANE_VECTORS; ++e) {
         float& x = joined.out[e / 4].at[e % 4];
-        x = x * keep + parts[i].out[e / 4].at[e % 4] * weight;
+        x = joint.of(x, part.out[e / 4].at[e % 4]);
       }
     }
   }
@@ -63,15 +78,20 @@ DEVICE void write(const Outputs& outputs, int request, int token, int head, cons
     store(address<float>(outputs.lse, request, token, head), (row.shift + fast_log2(row.sum)) * LN_2);
 }
 
-DEVICE void join_splits(const CombineParams& p, const WorkItem* items, int count, u32 most_rows, int warp, int warps) {
-  ROLLED for (u32 unit = warp; unit < count * KV_HEADS * most_rows; unit += warps) {
+DEVICE void join_splits(const CombineParams& p, int list, const WorkList& work, int warp, int warps) {
+  const u32 most_rows = work.split_rows;
+  ROLLED for (u32 unit = warp; unit < work.split_items * KV_HEADS * most_rows; unit += warps) {
     const int row = unit % most_rows, kv_head = unit / most_rows % KV_HEADS;
-    WorkItem item = load(items + unit / most_rows / KV_HEADS);
+    WorkItem item = load(p.split_items[list] + unit / most_rows / KV_HEADS);
     item.rows = rows_held(item, p.tokens);
     if (row >= item.rows) continue;
+    Run common{};
+    if (SHARES_KEYS && list == DECODE_LIST && item.link > 0) {
+      const Member member = load(p.members + item.link - 1);
+      common = Run::of(load(p.wholes + member.whole), kv_head, member.row + row);
+    }
     wait_for_previous_kernel();
-    const Row joined =
-        join(p.outputs.partials, item.partial_row + kv_head * item.splits * item.rows + row, item.rows, item.splits);
+    const Row joined = join(p.outputs.partials, Run::of(item, kv_head, row), common);
     const int pair = item.first_row + row;
     write(p.outputs, item.request.index, item.request.q_start + pair / GROUP, kv_head * GROUP + pair % GROUP, joined);
   }
@@ -125,10 +145,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   const int warps = gridDim.x * (THREADS / 32);
 
   const WorkHeader header = acquire_header(p);
-  UNROLL for (int list = 0; list < LISTS; ++list) {
-    const WorkList& work = header.lists[list];
-    join_splits(p, p.split_items[list], work.split_items, work.split_rows, warp, warps);
-  }
+  UNROLL for (int list = 0; list < LISTS; ++list) join_splits(p, list, header.lists[list], warp, warps);
   if (p.zero_padding && p.batch.q_indptr) {
     clear_ragged_padding(p, header, warp, warps);
     if (p.batch.q_lens) clear_unused_rows(p, header, warp, warps);

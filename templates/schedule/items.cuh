@@ -1,49 +1,19 @@
 // First, cut each request's query rows into whole items, and find the steps of each.
 #pragma once
-#include "common/params.h"
-#include "keys/positions.cuh"
 #include "keys/records.cuh"
-#include "schedule/block.cuh"
+#include "schedule/copies.cuh"
+#include "schedule/sharing.cuh"
 #include WALK
 
-DEVICE int tile_rows(int list) { return list == DECODE_LIST ? DECODE_ROWS : PREFILL_ROWS; }
-
-struct RequestPlan {
-  Request request;
-  PositionRange positions;
-  int list;
-  int steps_before;
-};
-
-// The block works on as many requests at a time as it has threads.
-struct RequestRound {
-  RequestPlan plans[THREADS];
-  int first_item[THREADS];
-  int item_sums[WARPS], step_sums[WARPS];
-};
-
-DEVICE RequestPlan plan_request(const ScheduleParams& p, int index) {
-  RequestPlan plan{read_request(p.batch, index)};
-  Request& request = plan.request;
-  request.q_len = request.q_start < 0 ? 0 : max(0, min(request.q_len, MAX_ROWS / HEADS));
-  const int last_key = max(request.kv_len, 0) - 1;
-  request.kv_len =
-      last_key < 0 || (last_key < MAX_KV_LEN && has_entry(p.batch, request, last_key)) ? last_key + 1 : OVERRUN;
-  plan.list = request.q_len * GROUP <= DECODE_REQUEST_ROWS || p.blocks[PREFILL_LIST] == 0 ? DECODE_LIST : PREFILL_LIST;
-  plan.positions = position_range(p.batch, request);
-  return plan;
-}
-
-// Rows that no q within the capacity can have get no items, so they take none from other requests.
-DEVICE int rows_of(const ScheduleParams& p, const Request& request) {
-  return min(request.q_len, max(p.most_tokens - max(request.q_start, 0), 0)) * GROUP;
+DEVICE int tile_rows(int list, bool copied) {
+  if (list == DECODE_LIST) return DECODE_ROWS;
+  return COPIES && copied ? COPIED_ROWS : PREFILL_ROWS;
 }
 
 // The rows of an item share their list of `select`, so no item spans two blocks of queries.
 constexpr int BLOCK_ROWS = SELECT ? SELECT_QUERIES * GROUP : 1;
 
-DEVICE int items_of(int rows, int list) {
-  const int most = tile_rows(list);
+DEVICE int items_of(int rows, int most) {
   if constexpr (SELECT) return rows / BLOCK_ROWS * ceil_div(BLOCK_ROWS, most) + ceil_div(rows % BLOCK_ROWS, most);
   return ceil_div(rows, most);
 }
@@ -72,15 +42,19 @@ DEVICE KeySpan live_around(KeySpan seen, const BatchParams& batch, const Request
   return seen;
 }
 
-DEVICE WorkItem make_item(const ScheduleParams& p, const RequestPlan& plan, u32 index) {
+DEVICE WorkItem make_item(const ScheduleParams& p, const RequestPlan& plan, u32 index, bool copied) {
   const Request& request = plan.request;
   WorkItem item{request, live_keys(plan.request, plan.positions)};
-  cut_rows(item, rows_of(p, request), tile_rows(plan.list), index);
+  cut_rows(item, rows_of(p, request), tile_rows(plan.list, copied), index);
 
   const Sight sight = sight_of(p.batch, item, plan.positions);
   if constexpr (RANGE) item.live = live_around(sight.any, p.batch, request);
-  item.steps =
-      plan.list == DECODE_LIST ? plan_steps<DECODE_KEYS>(p, item, sight) : plan_steps<PREFILL_KEYS>(p, item, sight);
+  item.steps = plan.list == DECODE_LIST ? plan_steps<DECODE_KEYS>(p, item, sight)
+               : COPIES && copied       ? plan_steps<COPIED_KEYS>(p, item, sight)
+                                        : plan_steps<PREFILL_KEYS>(p, item, sight);
+  item.splits = 1;
+  item.link = plan.link;
+  if constexpr (SHARES_KEYS) item.steps.begin += plan.shared_steps;
   return item;
 }
 
@@ -95,25 +69,55 @@ DEVICE ItemCost cost_of(const WorkItem& item, const RequestPlan& plan) {
     if (item.live.end == 0) cost.steps = steps_to_pay(plan.list, 0);
     cost.steps_before += item.steps.begin;  // documents far apart share no keys
   }
+  if (SHARES_KEYS && plan.shared_steps > 0) cost.steps_before = ALWAYS_PARTIAL;
   return cost;
 }
 
-// The request that an item of the round belongs to.
-DEVICE int owner_of(const RequestRound& round, int item) {
-  int owner = 0;
-  UNROLL for (int half = THREADS / 2; half > 0; half /= 2) {
-    if (round.first_item[owner + half] <= item) owner += half;
+// Items move 16 bytes to a lane, as a lane that moved a whole one would take six times as many transactions.
+using ItemPiece = Vector<int, 4>;
+constexpr int ITEM_PIECES = sizeof(WorkItem) / sizeof(ItemPiece);
+
+struct Cutting {
+  RequestRound round;
+  WorkItem items[THREADS];  // before they are cut, the search for shared keys works here
+};
+
+// Writes `count` items from `first` on, of which each lane of the warp has staged one.
+DEVICE void store_staged(WorkItem* to, const WorkItem* staged, int count) {
+  __syncwarp();
+  UNROLL for (int first = 0; first < 32 * ITEM_PIECES; first += 32) {
+    const int piece = first + threadIdx.x % 32;
+    if (piece < count * ITEM_PIECES)
+      store(reinterpret_cast<ItemPiece*>(to) + piece, reinterpret_cast<const ItemPiece*>(staged)[piece]);
   }
-  return owner;
+  __syncwarp();
+}
+
+DEVICE void write_wholes(const ScheduleParams& p, Cutting& cutting, int before, int count, bool copied) {
+  const int warp_start = threadIdx.x / 32 * 32;
+  ROLLED for (int first = warp_start; first < count; first += THREADS) {
+    const int i = first + threadIdx.x % 32;
+    if (i < count) {
+      const int owner = owner_of(cutting.round.first_item, i);
+      const RequestPlan& plan = cutting.round.plans[owner];
+      const WorkItem item = make_item(p, plan, i - cutting.round.first_item[owner], copied);
+      cutting.items[threadIdx.x] = item;
+      store(p.costs + before + i, cost_of(item, plan));
+    }
+    store_staged(p.wholes + before + first, cutting.items + warp_start, count - first);
+  }
 }
 
 // Fills `p.wholes` and `p.costs`. Items past the capacity are dropped.
-DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, RequestRound& round) {
+DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, Cutting& cutting, bool copied) {
+  RequestRound& round = cutting.round;
   ItemCount count{};
   ROLLED for (int first = 0; first < requests; first += THREADS) {
     const int index = first + threadIdx.x;
     RequestPlan plan = index < requests ? plan_request(p, index) : RequestPlan{};
-    const int own_items = items_of(rows_of(p, plan.request), plan.list);
+    if constexpr (SHARES_KEYS)
+      share_prefixes(p, plan, min(requests - first, THREADS), reinterpret_cast<Sharing&>(cutting.items), count);
+    const int own_items = items_of(rows_of(p, plan.request), tile_rows(plan.list, copied));
     const KeySpan live = live_keys(plan.request, plan.positions);
     const bool is_prefill = plan.list == PREFILL_LIST && own_items > 0;
     const Prefix wholes = block_prefix(own_items, round.item_sums);
@@ -121,17 +125,15 @@ DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, RequestRound
     plan.steps_before = count.prefill_steps + steps.before;
     round.plans[threadIdx.x] = plan;
     round.first_item[threadIdx.x] = wholes.before;
+    if constexpr (COPIES) {
+      if (copied) count.copied_tiles = list_copies(p, round, count.copied_tiles);
+    }
     __syncthreads();
 
     const int fitting = max(0, min(wholes.total, p.max_wholes - count.wholes));
-    ROLLED for (int i = threadIdx.x; i < fitting; i += THREADS) {
-      const int owner = owner_of(round, i);
-      const RequestPlan& owners = round.plans[owner];
-      const WorkItem item = make_item(p, owners, i - round.first_item[owner]);
-      store(p.wholes + count.wholes + i, item);
-      store(p.costs + count.wholes + i, cost_of(item, owners));
-    }
-    count = {count.wholes + fitting, min(count.prefill_steps + steps.total, 1 << 30)};
+    write_wholes(p, cutting, count.wholes, fitting, copied);
+    count.wholes += fitting;
+    count.prefill_steps = min(count.prefill_steps + steps.total, 1 << 30);
     __syncthreads();
   }
   return count;

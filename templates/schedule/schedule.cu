@@ -7,11 +7,14 @@ constexpr int BUCKETS = THREADS;  // for each list
 constexpr int MOST_SECTIONS = 32;
 
 struct Shared {
-  RequestRound round;
+  Cutting cutting;
+  ListLoad loads[LISTS][WARPS];
   Candidate candidates[LISTS][CANDIDATES];
   int buckets[LISTS][BUCKETS];  // first their sizes, then where their next item goes
   int bucket_sums[LISTS][WARPS];
+  float copy_sums[2][WARPS];
   int split_items[LISTS], split_rows[LISTS];
+  int chained[LISTS];  // where the next splits go that follow another in a chain
   int partial_rows, empty_items;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
@@ -37,29 +40,53 @@ struct Sections {
 // An item is placed twice, and must get the same bucket. Floats would not do: each use could round in its own way.
 DEVICE int bucket_of(const ItemCost& cost, int splits, const Candidate& choice, const Sections& sections) {
   const int levels = cost.list == DECODE_LIST ? BUCKETS : BUCKETS / sections.count;
-  const u32 shorter_by = min(choice.longest - ceil_div(cost.steps, splits), (1 << 30) / BUCKETS);  // lest it overflow
+  const u32 shorter_by = min(choice.longest - (splits == 1 ? cost.steps : ceil_div(cost.steps, splits)),
+                             (1 << 30) / BUCKETS);  // lest it overflow
   const int level = shorter_by * levels / choice.longest;
   return (cost.list == DECODE_LIST ? 0 : sections.of(cost) * levels) + level;
 }
 
 struct Placement {
   int list, splits, first;
+  bool partial, chained;
 };
 
-DEVICE void write_items(const ScheduleParams& p, Shared& shared, WorkItem item, Placement placement) {
-  const auto [list, splits, first] = placement;
-  if (CLEARS_EMPTY_ITEMS && splits == 0) return store(p.empty_items + atomicAdd(&shared.empty_items, 1), item);
-  item.splits = splits;
-  if (splits > 1) {
-    item.partial_row = atomicAdd(&shared.partial_rows, KV_HEADS * splits * item.rows);
-    atomicMax(&shared.split_rows[list], item.rows);
-    store(p.split_items[list] + atomicAdd(&shared.split_items[list], 1), item);
+// A warp copies 32 adjacent items, each to where its lane says, unless that is null.
+DEVICE void copy_items(WorkItem* own_place, const WorkItem* from) {
+  ItemPiece pieces[ITEM_PIECES], *places[ITEM_PIECES];
+  UNROLL for (int i = 0; i < ITEM_PIECES; ++i) {
+    const int piece = 32 * i + threadIdx.x % 32;
+    const u64 place = __shfl_sync(ALL_LANES, reinterpret_cast<u64>(own_place), piece / ITEM_PIECES);
+    places[i] = place == 0 ? nullptr : reinterpret_cast<ItemPiece*>(place) + piece % ITEM_PIECES;
+    if (places[i]) pieces[i] = load(reinterpret_cast<const ItemPiece*>(from) + piece);
   }
+  UNROLL for (int i = 0; i < ITEM_PIECES; ++i) {
+    if (places[i]) store(places[i], pieces[i]);
+  }
+}
+
+// Tells `combine` where the partial results are. It finds those of a shared item through its members.
+DEVICE void note_partials(const ScheduleParams& p, Shared& shared, int index, int list, WorkItem& item) {
+  item.partial_row = atomicAdd(&shared.partial_rows, KV_HEADS * item.splits * item.rows);
+  if (SHARES_KEYS && item.link == SHARED_ITEM) return store(p.wholes + index, item);
+  atomicMax(&shared.split_rows[list], item.rows);
+  store(p.split_items[list] + atomicAdd(&shared.split_items[list], 1), item);
+}
+
+DEVICE void write_splits(const ScheduleParams& p, Shared& shared, int index, const Placement& placement) {
+  const auto [list, splits, first, partial, chained] = placement;
+  WorkItem item = load(p.wholes + index);
+  if (CLEARS_EMPTY_ITEMS && splits == 0) return store(p.empty_items + atomicAdd(&shared.empty_items, 1), item);
+  item.splits = BATCH_INVARIANT && chained ? 1 : splits;
+  note_partials(p, shared, index, list, item);
+  item.splits = splits;
+  const int second = BATCH_INVARIANT && chained ? atomicAdd(&shared.chained[list], splits - 1) : first + 1;
   const int steps = item.steps.end - item.steps.begin;
   const int length = steps / splits, longer = steps % splits;
   ROLLED for (item.split = 0; item.split < splits; ++item.split) {
     item.steps.end = item.steps.begin + length + (item.split < longer);
-    store(p.items[list] + first + item.split, item);
+    if (BATCH_INVARIANT && chained) item.link = item.split + 1 < splits ? second + item.split : CHAIN_END;
+    store(p.items[list] + (item.split == 0 ? first : second + item.split - 1), item);
     item.steps.begin = item.steps.end;
   }
 }
@@ -79,14 +106,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     header.token_begin = load(p.batch.q_indptr);
     header.token_end = load(p.batch.q_indptr + header.live_requests);
   }
-  header.count = SURVEYED && p.after_survey ? take_up_survey(p) : list_wholes(p, header.live_requests, shared.round);
+  bool copied = false;
+  if constexpr (COPIES) copied = copy_pays(p, header.live_requests, shared.copy_sums);
+  header.count =
+      SURVEYED && p.after_survey ? take_up_survey(p) : list_wholes(p, header.live_requests, shared.cutting, copied);
   const ItemCount count = header.count;
   if (SURVEYED && !p.after_survey) {
     if (thread == 0) store(p.header, header);
     return;
   }
 
-  const Candidate candidate = weigh_candidate(p, count.wholes, warp / CANDIDATES, warp % CANDIDATES);
+  ListLoad loads[LISTS] = {};
+  measure_loads(p, count.wholes, loads, shared.loads);
+  const Candidate candidate = weigh_candidate(p, count, loads, warp / CANDIDATES, warp % CANDIDATES);
   if (thread % 32 == 0) shared.candidates[warp / CANDIDATES][warp % CANDIDATES] = candidate;
   __syncthreads();
   const Candidate prefill = fastest(shared.candidates[PREFILL_LIST]), decode = fastest(shared.candidates[DECODE_LIST]);
@@ -100,8 +132,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const Candidate choice = cost.list == DECODE_LIST ? decode : prefill;
     const int splits = choice.rule.splits(cost);
     if (CLEARS_EMPTY_ITEMS && splits == 0) return Placement{};
-    int& bucket = shared.buckets[cost.list][bucket_of(cost, splits, choice, sections)];
-    return Placement{cost.list, splits, atomicAdd(&bucket, splits)};
+    const int apart = choice.rule.apart(splits);
+    int& bucket = shared.buckets[cost.list][bucket_of(cost, apart, choice, sections)];
+    return Placement{cost.list, splits, atomicAdd(&bucket, apart), is_partial(cost, splits), apart < splits};
   };
 
   ROLLED for (int i = thread; i < count.wholes; i += THREADS) place(i);
@@ -110,9 +143,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const Prefix places = block_prefix(shared.buckets[list][thread], shared.bucket_sums[list]);
     shared.buckets[list][thread] = places.before;
     header.lists[list].items = places.total;
+    if (BATCH_INVARIANT && thread == 0) shared.chained[list] = places.total;
   }
   __syncthreads();
-  ROLLED for (int i = thread; i < count.wholes; i += THREADS) write_items(p, shared, load(p.wholes + i), place(i));
+  ROLLED for (int first = 32 * warp; first < count.wholes; first += THREADS) {
+    const int index = first + thread % 32;
+    const Placement placement = index < count.wholes ? place(index) : Placement{};
+    const bool as_it_is = placement.splits == 1 && !placement.partial;
+    copy_items(as_it_is
+                   ? (placement.list == DECODE_LIST ? p.items[DECODE_LIST] : p.items[PREFILL_LIST]) + placement.first
+                   : nullptr,
+               p.wholes + first);
+    if (index < count.wholes && !as_it_is) write_splits(p, shared, index, placement);
+  }
   __syncthreads();
 
   if (thread != 0) return;
@@ -123,6 +166,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   header.lists[PREFILL_LIST].section_heads = sections.heads;
   header.lists[PREFILL_LIST].workers = prefill.workers;
   header.lists[PREFILL_LIST].empty_items = shared.empty_items;
+  if constexpr (COPIES) {
+    header.copied_tiles.items = count.copied_tiles;
+    header.copied_list = header.lists[PREFILL_LIST];
+    if (copied) header.lists[PREFILL_LIST].items = 0;
+    if (!copied) header.copied_list.items = 0;
+  }
   store(p.header, header);
   __threadfence();  // later kernels read the lists as soon as they start
   let_next_kernel_start();

@@ -17,7 +17,8 @@ struct Queries {
     using Channels = Vector<QueryType, 2 * PACKING>;
     UNROLL for (int r = 0; r < 2; ++r) {
       const QueryRow query = query_row(item, fragment_row(r));
-      const Channels* row = address<Channels>(p.q, item.request.index, item.request.q_start + query.token, query.head);
+      const Member place = place_in_q(p, item, query.token);
+      const Channels* row = address<Channels>(p.q, place.request, place.token, query.head);
       UNROLL for (int chunk = 0; chunk < CHUNKS; ++chunk) {
         const int index = 4 * chunk + quad_lane();
         const bool live = fragment_row(r) < item.rows && index < HEAD_DIM / (2 * PACKING);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "attnjit/error.h"
+#include "plan/make_plan.h"
 #include "reference/naive.h"
 #include "support/shared_gpu.h"
 
@@ -81,6 +82,26 @@ testing::AssertionResult computes(const Rig& rig, const Problem& problem, const 
   } catch (const Error& error) {
     return testing::AssertionFailure() << error.what() << "\n" << describe(problem);
   }
+}
+
+Dispatch load_tuned(const Rig& rig, const Spec& spec, const detail::Tuning& tuning) {
+  return rig.planner.load(detail::make_plan(spec, Operation::attention, rig.arch, tuning));
+}
+
+detail::WorkHeader header_of(const Rig& rig, const Schedule& step) {
+  detail::WorkHeader header{};
+  rig.device->download(&header, step.workspace().data, sizeof header, nullptr);
+  return header;
+}
+
+detail::WorkHeader checked_header(const Rig& rig, const Dispatch& attention, const Problem& problem) {
+  DeviceProblem placed(rig.device, problem);
+  const reference::Expected expected = expected_of(rig, problem, placed);
+  const auto turn = rig.exclusive();
+  const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
+  attention.run(step, placed.args);
+  EXPECT_TRUE(matches(problem, placed.result(), expected));
+  return header_of(rig, step);
 }
 
 void change_cache(const Problem& problem, const Tensor& cache, const std::function<double(double)>& change) {

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "plan/tuner.h"
 #include "reference/generate.h"
 #include "reference/runner.h"
+#include "runtime/params.h"
 #include "support/rig.h"
 
 namespace attnjit::test {
@@ -42,6 +44,14 @@ testing::AssertionResult matches(const Problem& problem, const Result& result, c
 
 /// Loads the problem's spec, runs it and judges the result.
 testing::AssertionResult computes(const Rig& rig, const Problem& problem, const reference::Hooks& hooks = {});
+
+Dispatch load_tuned(const Rig& rig, const Spec& spec, const detail::Tuning& tuning);
+
+/// What the scheduler has decided.
+detail::WorkHeader header_of(const Rig& rig, const Schedule& step);
+
+/// The same for a problem, which is also run and judged.
+detail::WorkHeader checked_header(const Rig& rig, const Dispatch& attention, const Problem& problem);
 
 /// Sets the keys that some query sees, or their values, to `change(stored value)`.
 void change_cache(const Problem& problem, const Tensor& cache, const std::function<double(double)>& change);

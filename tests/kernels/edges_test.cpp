@@ -108,11 +108,11 @@ DEVICE_TEST(Range, Fp8IsAccurateAt128kKeys) {
 }
 
 // One strong key has a value of -1, and all others 1. Each query's logit for it lies further above theirs.
-void expect_tail_kept(const Rig& rig, const std::string& dtype, int keys, int strong, double limit) {
+void expect_tail_kept(const Rig& rig, const std::string& dtype, int keys, int strong, double limit, int v_dim = 16) {
   constexpr int queries = 72;
   const Spec spec = spec_with(R"("heads": 1, "kv_heads": 1, "head_dim": 16, "page_size": 0, "mask": "none", "scale": 1,
-                                 "out_dtype": "f16", "dtype": ")" +
-                              dtype + '"');
+                                 "out_dtype": "f16", )" +
+                              formatted(R"("dtype": "{}", "v_head_dim": {})", dtype, v_dim));
   Problem problem = generate(spec, {{queries, keys}}, {.scales = ProblemOptions::Scales::none});
   problem.capacity.splits = 1;
   const AttentionArgs& args = problem.args;
@@ -124,7 +124,11 @@ void expect_tail_kept(const Rig& rig, const std::string& dtype, int keys, int st
     reference::set(args.v, {strong, 0, c}, -1);
     for (int query = 0; query < queries; ++query) reference::set(args.q, {query, 0, c}, gap_of(query)[c]);
   }
-  const Result result = run_once(rig, problem);
+  const bool copied = v_dim > 128;  // as only then are such values multiplied in FP8
+  problem.capacity.prefill_keys = keys;
+  DeviceProblem placed(rig.device, problem);
+  const Result result =
+      run(rig, copied ? load_tuned(rig, spec, {{"schedule.COPY_LEAST_READS", 0}}) : rig.load(spec), placed);
   double worst = 0;
   for (int query = 0; query < queries; ++query) {
     const double weight = std::exp(gap_of(query)[0] + gap_of(query)[1]);
@@ -140,6 +144,7 @@ const bool tail_tests_added = [] {
   const auto fp8 = [=](const Rig& rig) {
     expect_tail_kept(rig, "fp8_e4m3", keys(), keys() - 1, 0.05);
     expect_tail_kept(rig, "fp8_e4m3", 1 << 16, 1 << 15, 0.05);
+    expect_tail_kept(rig, "fp8_e4m3", 1 << 16, 1 << 15, 0.05, 144);
   };
   const auto f16 = [=](const Rig& rig) { expect_tail_kept(rig, "f16", keys(), keys() - 1, 0.02); };
   return add_device_test("Range", "Fp8KeepsALongDiffuseTail", fp8, Families::hopper) &&
@@ -176,6 +181,46 @@ DEVICE_TEST(Bits, DoNotDependOnTiming) {
   };
   const Result first = result(1);
   for (const int seed : {2, 3, 4}) EXPECT_TRUE(identical(result(seed), first));
+}
+
+// Many long requests leave no room for a partial result of each split, so one block takes an item's splits in turn.
+void expect_chains_keep_bits(const Rig& rig, const std::string& members, int keys) {
+  const Dispatch attention = rig.load(spec_with(R"("batch_invariant": true, )" + members));
+  const Spec& spec = attention.spec();
+  const int count = (rig.on_gpu ? 132 : 1) * 64 * 1024 / std::max(*spec.v_head_dim, 128) / (2 * 4 * spec.heads) + 1;
+  Problem problem = generate(spec, Requests(count, {4, keys, keys}));  // The same pages keep the cache small.
+  problem.batch.live_requests = problem.memory.ints({count});
+  const auto items_and_result = [&] {
+    DeviceProblem placed(rig.device, problem);
+    const auto turn = rig.exclusive();
+    const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
+    attention.run(step, placed.args);
+    const detail::WorkHeader header = header_of(rig, step);
+    return std::pair(header.lists[0].items + header.lists[1].items, placed.result());
+  };
+  const auto [chains, chained] = items_and_result();
+  reference::set(problem.batch.live_requests, {0}, 1);
+  const auto [splits, apart] = items_and_result();
+  EXPECT_EQ(3 * chains, splits * count) << members;
+  EXPECT_TRUE(matches(problem, apart, reference::attend(problem)));
+  const reference::Request first(spec, problem.batch, 0);
+  EXPECT_TRUE(reference::identical({first.rows(chained.out), first.rows(chained.lse)},
+                                   {first.rows(apart.out), first.rows(apart.lse)}))
+      << members;
+}
+
+DEVICE_TEST(Bits, OfAnInvariantRequestAreTheSameInAChain) {
+  const Rig small(rig.arch, "chains", settings().seed, 1);
+  expect_chains_keep_bits(small, R"("sinks": true, "heads": 16, "head_dim": 256, "kv_dtype": "int8")", 4200);
+  if (!settings().runs_slow_cases()) return;
+  expect_chains_keep_bits(small, R"("heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true)",
+                          2100);
+}
+
+TEST(Workspace, OfAnInvariantLlamaIsSmall) {
+  const Rig rig(Arch::sm_90a, "a large workspace", 0, 132);
+  const Dispatch attention = rig.load(spec_with(R"("batch_invariant": true, "heads": 32, "kv_heads": 8)"));
+  EXPECT_LT(attention.workspace_bytes({.requests = 1024, .query_tokens = 16384}), 80 << 20);
 }
 
 DEVICE_TEST(Bits, OfAnInvariantRequestAreTheSameAloneAndInABatch) {

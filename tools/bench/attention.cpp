@@ -88,11 +88,9 @@ class AttentionTrial final : public Trial {
     if (problem_.args.mask_bits) make_mask_causal(problem_);
     if (!spec.tensors.empty()) problem_.args.tensors = {{spec.tensors[0].name, problem_.memory.ints(inputs.table)}};
     problem_.capacity.max_q_len = 1;
-    problem_.capacity.prefill_keys = 0;
-    for (const Lengths& lengths : requests) {
+    problem_.capacity.prefill_keys = prefill_keys(problem_);
+    for (const Lengths& lengths : requests)
       problem_.capacity.max_q_len = std::max(*problem_.capacity.max_q_len, lengths.q_len);
-      if (lengths.q_len > 1) *problem_.capacity.prefill_keys += lengths.kv_len;
-    }
 
     for (int set = 0; set < work_.input_sets(); ++set) add_input_set();
     Hooks twins = inputs.twins;

@@ -16,6 +16,7 @@ constexpr const char* cold_load = "overhead-load-cold";
 constexpr const char* cached_load = "overhead-load-cached";
 constexpr const char* workspace_size = "overhead-workspace";
 constexpr const char* schedule_time = "overhead-schedule";
+constexpr const char* large_schedule_time = "overhead-schedule-2560";
 constexpr const char* host_time = "overhead-run-host";
 constexpr const char* decode_host_time = "overhead-run-host-decode";
 
@@ -60,14 +61,14 @@ double load_time(const Session& session, const ScratchFolder& cache) {
 class Step {
  public:
   Step(const Session& session, const Dispatch& attention, const std::vector<reference::Lengths>& requests,
-       bool with_args)
+       const Capacity& bounds, bool with_args)
       : memory_(session.planner.device) {
     const reference::Problem problem = reference::generate(llama_spec(), requests, {.lse = false, .fill = false});
     batch = problem.batch;
     if (with_args) args = problem.args;
     reference::for_each_tensor(
         batch, args, [&](const std::string&, Tensor& tensor) { tensor = memory_.upload(problem.memory, tensor); });
-    workspace.bytes = attention.workspace_bytes(capacity);
+    workspace.bytes = attention.workspace_bytes(bounds);
     workspace.data = memory_.allocate_poisoned(workspace.bytes);
   }
 
@@ -80,12 +81,13 @@ class Step {
 };
 
 /// Four prompts beside decodes of uneven lengths.
-double schedule_microseconds(const Session& session, const Dispatch& attention) {
-  std::vector<reference::Lengths> requests(capacity.requests);
-  for (int n = 0; n < capacity.requests; ++n)
-    requests[n] = n % 64 == 0 ? reference::Lengths{1024, 2048} : reference::Lengths{1, 100 + n * 1237 % 4000};
-  const Step step(session, attention, requests, false);
-  const auto queue = [&](int, Stream stream) { attention.schedule(step.batch, capacity, step.workspace, stream); };
+double schedule_microseconds(const Session& session, const Dispatch& attention, int count) {
+  const Capacity bounds{.requests = count, .query_tokens = capacity.query_tokens};
+  std::vector<reference::Lengths> requests(count);
+  for (int n = 0; n < count; ++n)
+    requests[n] = n % (count / 4) == 0 ? reference::Lengths{1024, 2048} : reference::Lengths{1, 100 + n * 1237 % 4000};
+  const Step step(session, attention, requests, bounds, false);
+  const auto queue = [&](int, Stream stream) { attention.schedule(step.batch, bounds, step.workspace, stream); };
   return session.timer({{.queue = queue, .calls = 200}})[0];
 }
 
@@ -94,7 +96,7 @@ double run_host_microseconds(const Session& session, const Dispatch& attention, 
   constexpr int calls = 100;
   std::vector<reference::Lengths> requests(capacity.requests);
   requests[0] = {1, 16};
-  const Step step(session, attention, requests, true);
+  const Step step(session, attention, requests, capacity, true);
   Capacity bounded = capacity;
   bounded.max_q_len = max_q_len;
   const Schedule schedule = attention.schedule(step.batch, bounded, step.workspace);
@@ -111,7 +113,7 @@ double run_host_microseconds(const Session& session, const Dispatch& attention, 
 }  // namespace
 
 std::vector<std::string> overhead_names() {
-  return {cold_load, cached_load, workspace_size, schedule_time, host_time, decode_host_time};
+  return {cold_load, cached_load, workspace_size, schedule_time, large_schedule_time, host_time, decode_host_time};
 }
 
 void measure_overheads(const Session& session, const std::vector<std::string>& names) {
@@ -124,15 +126,17 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
     }
   }
 
-  if (!wanted(workspace_size) && !wanted(schedule_time) && !wanted(host_time) && !wanted(decode_host_time)) return;
+  if (std::ranges::all_of(names, [](const std::string& name) { return name == cold_load || name == cached_load; }))
+    return;
   const Planner planner(session.planner);
   const Dispatch attention = planner.load(planner.plan(llama_spec()));
   if (wanted(workspace_size)) {
     session.report(
         {.name = workspace_size, .work = {.bytes = static_cast<double>(attention.workspace_bytes(capacity))}});
   }
-  if (wanted(schedule_time)) {
-    session.report({.name = schedule_time, .microseconds = schedule_microseconds(session, attention)});
+  for (const auto& [name, requests] : {std::pair{schedule_time, capacity.requests}, {large_schedule_time, 2560}}) {
+    if (wanted(name))
+      session.report({.name = name, .microseconds = schedule_microseconds(session, attention, requests)});
   }
   if (wanted(host_time))
     session.report({.name = host_time, .microseconds = run_host_microseconds(session, attention, {})});

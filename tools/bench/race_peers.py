@@ -1,24 +1,30 @@
-"""The contestants of race.py. Each returns a call that gives `out`, or None if it cannot run the workload."""
+"""attnjit and the peers that are Python packages. Each gives a call that returns `out`, or None if it cannot run."""
 
 import functools
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from race_inputs import Inputs
+from race_inputs import Call, Inputs, Workload
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention import flex_attention as flex
 
 import attnjit
 
-Call = Callable[[], torch.Tensor]
 Peer = Callable[[Inputs], Call | None]
 
 
 @functools.cache
 def kernels(spec: attnjit.Spec, on_gpu: bool, operation: str = "attention") -> attnjit.Dispatch:
     return attnjit.Planner("cuda" if on_gpu else "emulator").load(spec, operation)
+
+
+def compile_ahead(workloads: Iterable[Workload]) -> None:
+    """Fills the kernel cache on all cores."""
+    planner = attnjit.Planner("cuda")
+    layers = {(attnjit.Spec(workload.spec), workload.operation) for workload in workloads}
+    planner.compile([planner.plan(*layer) for layer in layers])
 
 
 def ours(x: Inputs) -> Call:
@@ -29,11 +35,12 @@ def ours(x: Inputs) -> Call:
     )
     batch.update(x.pattern.batch if x.pattern else {})  # type: ignore[typeddict-item]
     mask = x.pattern.mask if x.pattern else {}
-    capacity = attnjit.Capacity(len(x.q_lens), len(x.q), max_q_len=max(x.q_lens))
+    prefill_keys = sum(kv_len for q_len, kv_len in zip(x.q_lens, x.kv_lens, strict=True) if q_len > 1)
+    capacity = attnjit.Capacity(len(x.q_lens), len(x.q), max_q_len=max(x.q_lens), prefill_keys=prefill_keys)
     step = attention.schedule(batch, capacity, x.q.new_empty(attention.workspace_bytes(capacity), dtype=torch.uint8))
     step = attention.survey(step, **mask)
     k, v = (x.k_pages, x.v_pages) if x.page_size else (x.k, x.v)
-    out = torch.empty_like(x.q)
+    v, out = None if x.latent else v, x.new_out()
 
     def call() -> torch.Tensor:
         attention.run(step, q=x.q, k=k, v=v, out=out, sinks=x.sinks, alibi_slopes=x.slopes, bias=x.bias, **mask)
@@ -42,13 +49,14 @@ def ours(x: Inputs) -> Call:
     return call
 
 
-def _changes_logits(x: Inputs, takes_bias: bool = False) -> bool:
-    return x.sinks is not None or x.slopes is not None or bool(x.pattern) or (x.bias is not None and not takes_bias)
+def flash_window(x: Inputs) -> tuple[int, int]:
+    """The keys to the left and to the right, as FlashAttention counts them."""
+    return (x.window - 1, x.spec["mask"]["window_right"] or 0) if x.window else (-1, -1)
 
 
 def cudnn(x: Inputs) -> Call | None:
     """Contiguous keys. Its causal mask starts at the first key, so it takes only whole prompts and single tokens."""
-    if not x.uniform or x.q_lens[0] not in (1, x.kv_lens[0]) or x.window or x.softcap or _changes_logits(x, True):
+    if not x.uniform or x.q_lens[0] not in (1, x.kv_lens[0]) or not x.needs <= {"bias", "narrow v"}:
         return None
     q, k, v = (t.transpose(1, 2) for t in x.batched())
     causal = x.causal and x.q_lens[0] > 1
@@ -63,7 +71,7 @@ def cudnn(x: Inputs) -> Call | None:
 
 def flash2(x: Inputs) -> Call | None:
     """The FlashAttention-2 inside PyTorch, on contiguous keys."""
-    if x.softcap or _changes_logits(x):
+    if not x.needs <= {"window"}:
         return None
     tensors = (*x.batched(), None, None) if x.uniform else (x.q, x.k, x.v, x.q_indptr, x.kv_indptr)
     arguments = (*tensors, max(x.q_lens), max(x.kv_lens), 0.0, x.causal, False)
@@ -73,7 +81,7 @@ def flash2(x: Inputs) -> Call | None:
 
 def flex_attention(x: Inputs) -> Call | None:
     """Contiguous keys of equal lengths. Sinks rescale the result by its log-sum-exp."""
-    if not x.uniform:
+    if not x.uniform or x.needs & {"fp8", "latent", "wide"}:
         return None
     q, k, v = (t.transpose(1, 2) for t in x.batched())
     shift, window, softcap, slopes, sinks = x.kv_lens[0] - x.q_lens[0], x.window, x.softcap, x.slopes, x.sinks
@@ -106,28 +114,27 @@ def flex_attention(x: Inputs) -> Call | None:
     return lambda: compiled(q, k, v).transpose(1, 2)
 
 
-def flash3(x: Inputs) -> Call | None:
-    import flash_attn_interface as fa3
-
-    if _changes_logits(x):
+def flash4(x: Inputs, paged: bool) -> Call | None:
+    """On Hopper it cannot split a request's keys, so it sits out the batches with few queries."""
+    cute = importlib.import_module("flash_attn.cute")
+    if max(x.q_lens) < 64 or not x.needs <= {"window", "right window", "softcap", "sinks", "narrow v"}:
         return None
-    options = {
-        "causal": x.causal,
-        "window_size": (x.window - 1, 0) if x.window else (-1, -1),
-        "softcap": x.softcap or 0.0,
-    }
-    if not x.page_size:
-        lengths = (x.q_indptr, x.kv_indptr, max(x.q_lens), max(x.kv_lens))
-        return functools.partial(fa3.flash_attn_varlen_func, x.q, x.k, x.v, *lengths, **options)
-    options.update(cache_seqlens=x.ints(x.kv_lens), page_table=x.page_table, num_splits=0)
-    options.update(cu_seqlens_q=x.q_indptr, max_seqlen_q=max(x.q_lens))
-    return functools.partial(fa3.flash_attn_with_kvcache, x.q, x.k_pages, x.v_pages, **options)
+    options = {"causal": x.causal, "softcap": x.softcap or 0.0, "softmax_scale": x.spec["scale"]}
+    options["window_size"] = flash_window(x) if x.window else (None, None)
+    options["learnable_sink"] = None if x.sinks is None else x.sinks.bfloat16()
+    if x.uniform and not paged:
+        return lambda: cute.flash_attn_func(*x.batched(), **options)[0]
+    options.update(cu_seqlens_q=x.q_indptr, max_seqlen_q=max(x.q_lens), max_seqlen_k=max(x.kv_lens))
+    if not paged:
+        return lambda: cute.flash_attn_varlen_func(x.q, x.k, x.v, cu_seqlens_k=x.kv_indptr, **options)[0]
+    options.update(page_table=x.page_table, seqused_k=x.ints(x.kv_lens))
+    return lambda: cute.flash_attn_varlen_func(x.q, x.k_pages, x.v_pages, **options)[0]
 
 
 def flash_infer(x: Inputs, backend: str = "auto") -> Call | None:
     import flashinfer
 
-    if not x.page_size or _changes_logits(x):
+    if not x.page_size or not x.needs <= {"window", "softcap"}:
         return None
     workspace = x.q.new_zeros(512 << 20, dtype=torch.uint8)
     last_page_len = x.ints([(length - 1) % x.page_size + 1 for length in x.kv_lens])
@@ -147,10 +154,29 @@ def flash_infer_mma(x: Inputs) -> Call | None:
     return flash_infer(x, "fa2") if max(x.q_lens) > 1 else None
 
 
+def flash_infer_xqa(x: Inputs) -> Call | None:
+    """FlashInfer's other decode kernels, which also read an fp8 cache with bf16 queries."""
+    from flashinfer.decode import xqa_batch_decode_with_kv_cache
+
+    if x.page_size not in (16, 32, 64, 128) or max(x.q_lens) > 1 or not x.needs <= {"fp8"} or x.q.itemsize == 1:
+        return None
+    workspace, longest = x.q.new_zeros(256 << 20, dtype=torch.uint8), x.page_table.shape[1] * x.page_size
+    given = (x.q, (x.k_pages, x.v_pages), workspace, x.page_table, x.ints(x.kv_lens), longest, x.spec["scale"])
+    return functools.partial(xqa_batch_decode_with_kv_cache, *given)
+
+
+def on_both_layouts(name: str, peer: Callable[[Inputs, bool], Call | None], build: str = "") -> dict[str, Peer]:
+    """`peer` on the workload's own cache, and on a contiguous copy if that cache has pages."""
+    return {
+        f"{name}{build}": lambda x: peer(x, bool(x.page_size)),
+        f"{name}-contiguous{build}": lambda x: peer(x, False) if x.page_size else None,
+    }
+
+
 def installed() -> dict[str, Peer]:
     peers: dict[str, Peer] = {"attnjit": ours, "cudnn": cudnn, "flash2": flash2, "flex": flex_attention}
-    if importlib.util.find_spec("flash_attn_interface"):
-        peers["flash3"] = flash3
+    if importlib.util.find_spec("flash_attn") and importlib.util.find_spec("flash_attn.cute"):
+        peers.update(on_both_layouts("flash4", flash4))
     if importlib.util.find_spec("flashinfer"):
-        peers.update({"flashinfer": flash_infer, "flashinfer-mma": flash_infer_mma})
+        peers.update({"flashinfer": flash_infer, "flashinfer-mma": flash_infer_mma, "flashinfer-xqa": flash_infer_xqa})
     return peers

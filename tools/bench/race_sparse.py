@@ -1,23 +1,24 @@
 """Races sparse MLA against FlashMLA, and the indexer's top-k against torch.topk, in one process.
 
-    python tools/bench/race_sparse.py [REGEX] [--flashmla LIBRARY]
+    python tools/bench/race_sparse.py [REGEX] [--libraries FOLDER]
 
 The workloads and the method are those of race.py. FlashMLA is the file _flashmla_C.abi3.so of vLLM's wheel.
 """
 
-import argparse
 import collections
 import sys
 from collections.abc import Callable
 
 import race
+import race_timing
 import torch
-from race_inputs import Workload
-from race_peers import Call, kernels
+from race_inputs import TOLERANCES, Call, Workload, relative_errors
+from race_libraries import FLASHMLA, LATENT, ROPE
+from race_peers import compile_ahead, kernels
 
 import attnjit
 
-LATENT, ROPE, SCALE_BLOCK = 512, 64, 128
+SCALE_BLOCK = 128
 FLASHMLA_HEADS = 64  # It takes a multiple of this.
 
 
@@ -84,13 +85,13 @@ class LatentInputs(PagedBatch):
             k = torch.cat([k * rest[0].repeat_interleave(SCALE_BLOCK, -1), rest[1]], -1)
         return torch.softmax(self.q[token].double() @ k.T * self.spec["scale"], -1) @ k[:, :LATENT]
 
-    def error(self, out: torch.Tensor) -> float:
-        """The largest relative error of a few tokens, or infinity if any output is not finite."""
-        out = out.reshape(self.tokens, -1, LATENT)[:, : self.heads]
-        if not out.isfinite().all():
-            return float("inf")
-        expected = {token: self._attend(token) for token in (0, self.tokens // 2, self.tokens - 1)}
-        return max(float((out[token] - row).norm() / row.norm()) for token, row in expected.items())
+    def errors(self, out: torch.Tensor) -> torch.Tensor:
+        tokens = sorted({n * (self.tokens - 1) // 15 for n in range(16)})
+        expected = torch.stack([self._attend(token) for token in tokens])
+        return relative_errors(out.reshape(self.tokens, -1, LATENT)[tokens, : self.heads], expected)
+
+    def tolerance(self, contestant: str) -> float:
+        return TOLERANCES["bf16"]
 
 
 def ours(x: LatentInputs) -> Call:
@@ -155,12 +156,10 @@ def race_indexer(workload: Workload) -> str:
     x = PagedBatch(workload, "cuda")
     scores = torch.randn(x.tokens, x.kv_len, device="cuda")
     calls: dict[str, Call] = {"select": indexer_call(x), "topk": lambda: scores.topk(x.count, sorted=False).indices}
-    for call in calls.values():
-        call()
     repeats = max(1, 2**26 // scores.numel())
-    graphs = {name: race.capture([call], repeats) for name, call in calls.items()}
-    times = race.median_microseconds(graphs, repeats)
-    shares = kernel_shares(lambda: race.replay_microseconds(graphs["select"]))
+    graphs = {name: race_timing.Graph([call], repeats) for name, call in calls.items()}
+    times = race_timing.in_bursts(graphs)
+    shares = kernel_shares(graphs["select"].burst)
     score, pick = (times["select"] * shares[name] for name in ("score", "pick"))
     indexer = x.spec["indexer"]
     flops = 2 * x.tokens * (x.kv_len - (x.q_len - 1) / 2) * indexer["heads"] * indexer["head_dim"]
@@ -171,23 +170,24 @@ def race_indexer(workload: Workload) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    race.add_workload_arguments(parser)
-    parser.add_argument("--flashmla", metavar="LIBRARY", help="without it, attnjit's attention runs alone")
+    parser = race.common_arguments(__doc__)
+    parser.add_argument("--flashmla", metavar="LIBRARY", help="FlashMLA's file, in place of --libraries")
     args = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("there is no GPU")
     peers = {"attnjit": ours}
-    if args.flashmla:
-        torch.ops.load_library(args.flashmla)
+    if library := args.flashmla or (args.libraries and args.libraries / FLASHMLA):
+        torch.ops.load_library(str(library))
         peers["flashmla"] = flash_mla
 
     workloads = [w for w in race.listed(args.attnjit, args.pattern) if w.spec.get("select") and w.spec["shared_kv"]]
-    rows = race.run_races([w for w in workloads if w.operation == "attention"], LatentInputs, peers)
+    compile_ahead(workloads)
+    rows = (race.race(w, LatentInputs, peers, args.sustained) for w in workloads if w.operation == "attention")
+    status = race.run_races(args, rows, list(peers))
     for workload in workloads:
         if workload.operation == "select":
             print(race_indexer(workload), flush=True)
-    return race.exit_status(rows)
+    return status
 
 
 if __name__ == "__main__":

@@ -28,9 +28,10 @@ OPTIONS = {
     "max_model_len": 33000,
     "max_num_seqs": 128,
     "max_num_batched_tokens": 8192,
-    "kv_cache_memory_bytes": 18 << 30,
+    "enable_prefix_caching": True,
     "gpu_memory_utilization": 0.01,  # Only checked against what is free.
 }
+CACHE_BYTES = 18 << 30  # In bf16. An fp8 cache gets as many tokens.
 
 Prompts = list[dict[str, list[int]]]
 _llm: Any = None
@@ -44,7 +45,8 @@ def start(backend: str, options: dict[str, Any]) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         transformers.LlamaConfig(**LLAMA_3_8B).save_pretrained(folder)
-        _llm = vllm.LLM(folder, attention_backend=backend, **OPTIONS | options)
+        cache = {"kv_cache_memory_bytes": CACHE_BYTES // (2 if "fp8" in options["kv_cache_dtype"] else 1)}
+        _llm = vllm.LLM(folder, attention_backend=backend, **OPTIONS | cache | options)
     _llm.apply_model(_randomise)
     _timed(_prompts(random.Random(), [9000] + [20] * 127), 4)
 
@@ -85,6 +87,13 @@ def decode_step(prompts: Prompts) -> float:
     return (_timed(prompts, 4 + 64) - few) / 64
 
 
+def shared_decode_step(prompts: Prompts) -> float:
+    """The first prompt goes in front of each of the others, and the prefix cache gives them all its pages."""
+    shared, *owns = (prompt["prompt_token_ids"] for prompt in prompts)
+    _timed(prompts[:1], 1)
+    return decode_step([{"prompt_token_ids": shared + own} for own in owns])
+
+
 def host_time(prompts: Prompts, tokens: int) -> float:
     """What the host spends in the back end, for each step: building its metadata, cache writes and attention."""
     layer = next(iter(_llm.llm_engine.vllm_config.compilation_config.static_forward_context.values()))
@@ -116,6 +125,7 @@ MEASURES: dict[str, tuple[Callable[[Prompts], float], list[int]]] = {
     "decode step, 1 x 32k": (decode_step, [32768]),
     "decode step, 32 x 1280": (decode_step, [1280] * 32),
     "decode step, 128 x 256": (decode_step, [256] * 128),
+    "decode step, 64 x 256 after a shared 8k": (shared_decode_step, [8192] + [256] * 64),
     # The short requests come first, and decode beside the chunks of the long ones.
     "mixed load": (partial(_timed, tokens=64), [256] * 48 + [32768, 16384, 32768, 8192, 32768]),
     "host time, prefill step": (partial(host_time, tokens=1), [128] * 8),
@@ -124,6 +134,7 @@ MEASURES: dict[str, tuple[Callable[[Prompts], float], list[int]]] = {
 
 
 def measure(name: str, seed: int) -> float:
+    """The prefix cache starts empty, and random prompts share no page by chance."""
     method, lengths = MEASURES[name]
     _llm.reset_prefix_cache()
     return method(_prompts(random.Random(seed), lengths))

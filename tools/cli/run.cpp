@@ -88,7 +88,8 @@ int run(const RunOptions& options) {
   const Output output(options.output, inputs);
   const Plan plan =
       detail::make_plan(spec, Operation::attention, choose_arch(options.arch), parse_tuning(options.tuning));
-  const Problem problem = make_problem(spec, options);
+  Problem problem = make_problem(spec, options);
+  problem.capacity.prefill_keys = reference::prefill_keys(problem);
 
   PlannerOptions settings = planner_options(options.planner);
   settings.device = open_device(options, plan.arch());

@@ -137,6 +137,7 @@ class Thread final : public emulated::Instructions {
   void commit_copies() override;
   void wait_for_copies(int pending) override;
   void tma_load(Address to, const void* map, Address barrier, const int* coordinates) override;
+  void bulk_load(Address to, const void* from, int bytes, Address barrier) override;
 
   void load_matrices(Word* to, Address row, bool transposed) override;
   void mma(emulated::Format format, float* d, const Word* a, const Word* b) override;
@@ -189,6 +190,7 @@ class Thread final : public emulated::Instructions {
   void join_barrier(const char* instruction, int id, int threads, bool wait);
 
   MBarrier& find_mbarrier(Address barrier);
+  void start_copy(BoxCopy box, Address barrier);
   void settle(MBarrier& barrier);
   void land_copies(std::size_t count);
   std::size_t copies_issued() const { return copies_landed_ + copies_.size(); }

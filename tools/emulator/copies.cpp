@@ -85,9 +85,21 @@ void Thread::tma_load(Address to, const void* map, Address barrier, const int* c
                   std::min<std::int64_t>(chunk_bytes, end - at));
     }
   }
+  start_copy(std::move(box), barrier);
+}
 
+void Thread::bulk_load(Address to, const void* from, int bytes, Address barrier) {
+  require_hopper("TMA");
+  if (bytes <= 0 || bytes % chunk_bytes != 0) fault("copies {} bytes in bulk, not a positive multiple of 16", bytes);
+  check_global(from, bytes, chunk_bytes, false);
+  std::memset(shared_pointer(to, bytes, chunk_bytes, false), poison, bytes);
+  const auto* first = static_cast<const std::uint8_t*>(from);
+  start_copy({to, {first, first + bytes}}, barrier);
+}
+
+void Thread::start_copy(BoxCopy box, Address barrier) {
   MBarrier& state = find_mbarrier(barrier);
-  state.issued_bytes += rows * row_bytes;
+  state.issued_bytes += static_cast<int>(box.bytes.size());
   if (state.missing_arrivals == 0 && state.issued_bytes > state.expected_bytes) {
     fault("copies bring {} bytes to mbarrier {:#x}, which expects {}", state.issued_bytes, barrier,
           state.expected_bytes);

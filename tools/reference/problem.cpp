@@ -1,6 +1,7 @@
 #include "reference/problem.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "runtime/tensor_fields.h"
 #include "spec/traits.h"
@@ -196,6 +197,12 @@ std::vector<Request> live_requests(const Problem& problem) {
   std::vector<Request> requests = live_requests(problem.spec, problem.batch);
   for (Request& request : requests) request = Request(problem, request.index);
   return requests;
+}
+
+int prefill_keys(const Problem& problem) {
+  std::int64_t keys = 0;
+  for (const Request& request : live_requests(problem)) keys += request.q_len > 1 ? request.kv_len : 0;
+  return static_cast<int>(std::min<std::int64_t>(keys, std::numeric_limits<int>::max()));
 }
 
 }  // namespace attnjit::reference

@@ -87,4 +87,7 @@ int request_slots(const Batch& batch);
 std::vector<Request> live_requests(const Spec& spec, const Batch& batch);
 std::vector<Request> live_requests(const Problem& problem);
 
+/// The value of `Capacity::prefill_keys` that the batch needs.
+int prefill_keys(const Problem& problem);
+
 }  // namespace attnjit::reference

@@ -136,4 +136,8 @@ ATOMIC(atomicAnd, old& value)
 ATOMIC(atomicOr, old | value)
 ATOMIC(atomicExch, value)
 ATOMIC(atomicInc, old >= value ? 0 : old + 1)
+
+inline int atomicCAS(int* address, int expected, int value, CALLER) {
+  return emulated::atomic(address, line, [=](int old) { return old == expected ? value : old; });
+}
 #undef ATOMIC

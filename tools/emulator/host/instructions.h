@@ -66,6 +66,7 @@ class Instructions {
   virtual void commit_copies() = 0;
   virtual void wait_for_copies(int pending) = 0;
   virtual void tma_load(Address to, const void* map, Address barrier, const int* coordinates) = 0;
+  virtual void bulk_load(Address to, const void* from, int bytes, Address barrier) = 0;
 
   virtual void load_matrices(Word* to, Address row, bool transposed) = 0;
   virtual void mma(Format format, float* d, const Word* a, const Word* b) = 0;

@@ -11,4 +11,8 @@ inline void tma_load(u32 to, const TensorMap& map, u32 barrier, int x0, int x1, 
   emulated::at(line).tma_load(to, &map, barrier, coordinates);
 }
 
+inline void bulk_load(u32 to, const void* from, int bytes, u32 barrier, CALLER) {
+  emulated::at(line).bulk_load(to, from, bytes, barrier);
+}
+
 inline void tma_prefetch(const TensorMap&) {}

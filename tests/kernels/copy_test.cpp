@@ -1,0 +1,92 @@
+// Prefill over a copy of the keys, which `Capacity::prefill_keys` makes room for.
+#include "kernels/check.h"
+
+namespace attnjit::test {
+namespace {
+
+/// Small batches would not pay for the copy.
+Dispatch load_copying(const Rig& rig, const Spec& spec) {
+  return load_tuned(rig, spec, {{"schedule.COPY_LEAST_READS", 0}});
+}
+
+Problem with_room(Problem problem) {
+  problem.capacity.prefill_keys = reference::prefill_keys(problem);
+  return problem;
+}
+
+void expect_copied(const Rig& rig, const std::string& members, const ProblemOptions& options) {
+  Requests requests = mixed_batch(rig);
+  requests.insert(requests.end(), {{70, 0}, {90, 20}, {66, 700}});
+  const Problem problem = with_room(generate(spec_with(members), requests, options));
+  const detail::WorkHeader header = checked_header(rig, load_copying(rig, problem.spec), problem);
+  EXPECT_GT(header.copied_list.items, 0);
+  EXPECT_EQ(header.lists[detail::PREFILL_LIST].items, 0);
+}
+
+const bool cases_added = [] {
+  using reference::KeyForm;
+  struct Case {
+    const char *name, *members;
+    ProblemOptions options{};
+    bool slow = true;
+  };
+  const Case cases[] = {
+      {"Fp8Cache",
+       R"("kv_dtype": "fp8_e4m3")",
+       {.own_v_table = true, .scales = ProblemOptions::Scales::per_head},
+       false},
+      {"Fp8Dim256", R"("dtype": "fp8_e4m3", "head_dim": 256, "page_size": 0)", {.keys = KeyForm::linear_rows}, false},
+      {"Fp8", R"("dtype": "fp8_e4m3", "head_dim": 80, "page_size": 5, "mask": {"chunk": 150})", {.keys = KeyForm::csr}},
+      {"RotatedSinkTokens",
+       R"("kv_dtype": "nvfp4", "position_encoding": "rope", "mask": {"window": 100, "sink_tokens": 4})"},
+      {"RotatedF16", R"("dtype": "f16", "head_dim": 64, "page_size": 0, "position_encoding": "rope")"},
+      {"Latents", R"("kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "kv_dtype": "fp8_e4m3",
+                     "kv_scales": {"block": 128, "tail": 64})"},
+  };
+  for (const Case& each : cases) {
+    if (each.slow && !settings().runs_slow_cases()) continue;
+    const auto body = [each](const Rig& rig) { expect_copied(rig, each.members, each.options); };
+    add_device_test("Copy", each.name, body, Families::hopper);
+  }
+  return true;
+}();
+
+void expect_left_out_without_room(const Rig& rig) {
+  Problem problem = generate(spec_with(R"("kv_dtype": "fp8_e4m3")"), {{100, 600}, {1, 3000}});
+  const Dispatch attention = load_copying(rig, problem.spec);
+  const std::size_t without = attention.workspace_bytes(problem.capacity);
+  for (const auto& [keys, tiles] : {std::pair{0, 0}, {300, 0}, {600, 5}}) {
+    problem.capacity.prefill_keys = keys;
+    EXPECT_EQ(checked_header(rig, attention, problem).copied_tiles.items, tiles) << keys;
+    EXPECT_EQ(attention.workspace_bytes(problem.capacity) > without, keys > 0);
+  }
+}
+
+// A short chunk reads each tile only a few times.
+void expect_made_where_it_pays(const Rig& rig) {
+  const Spec spec = spec_with(R"("kv_dtype": "fp8_e4m3")");
+  const auto copied_tiles = [&](const Requests& requests) {
+    Problem problem = with_room(generate(spec, requests, {.fill = false}));
+    problem.args = {};
+    DeviceProblem placed(rig.device, problem);
+    const Dispatch attention = rig.load(spec);
+    const auto turn = rig.exclusive();
+    return header_of(rig, attention.schedule(placed.batch, placed.capacity, placed.workspace(attention)))
+        .copied_tiles.items;
+  };
+  EXPECT_EQ(copied_tiles({{8192, 8192}}), 64);
+  EXPECT_EQ(copied_tiles(Requests(32, {64, 8192})), 0);
+}
+
+const bool rules_added =
+    add_device_test("Copy", "IsLeftOutWithoutRoom", expect_left_out_without_room, Families::hopper) &&
+    add_device_test("Copy", "IsMadeWhereItPays", expect_made_where_it_pays, Families::hopper);
+
+DEVICE_TEST(Copy, TakesNoRoomForAPlainCache) {
+  const Dispatch attention = rig.load(spec_with());
+  EXPECT_EQ(attention.workspace_bytes({.requests = 4, .query_tokens = 8192, .prefill_keys = 1 << 20}),
+            attention.workspace_bytes({.requests = 4, .query_tokens = 8192}));
+}
+
+}  // namespace
+}  // namespace attnjit::test
