@@ -9,8 +9,6 @@
 namespace attnjit::detail {
 namespace {
 
-constexpr int copy_threads = 128;
-
 /// All items of a request must cut its keys into the same tiles. Whether there is a copy depends on the whole batch.
 bool can_copy(const Spec& spec, const Target& target) {
   const bool same_tiles = !spec.select && !is_surveyed(spec) && !spec.mask.range && !spec.mask.window_right;
@@ -29,9 +27,11 @@ Pick preferred_reads(const HopperShape& shape) {
 Recipe copy_recipe(const HopperShape& shape, const Target& target, int least_reads) {
   const Spec& spec = shape.spec;
   const int keys = shape.keys.value;
-  const int team_slot = team_slot_bytes(spec, keys * 8 / copy_threads);
-  const int slot = shape.fp8() ? shape.value_tile_bytes() : std::max(16, team_slot * copy_threads / 8);
-  const int shared = std::max(shape.key_tile_bytes(), shape.value_tile_bytes()) + slot;
+  const int threads = shape.fp8() ? keys : 128;
+  const int team_slot = team_slot_bytes(spec, keys * 8 / threads);
+  const int slot =
+      shape.fp8() ? tile_bytes(keys, shape.columns(), DType::fp8_e4m3) : std::max(16, team_slot * threads / 8);
+  const int shared = std::max(shape.copied_key_bytes(), shape.value_tile_bytes()) + slot;
   Recipe recipe = attention_recipe(spec, shape.phase, shape.operands);
   recipe.purpose = "prepares prefill's keys once";
   recipe.summary =
@@ -39,20 +39,20 @@ Recipe copy_recipe(const HopperShape& shape, const Target& target, int least_rea
       "workspace as the tensor cores take it.";
   recipe.entry = "hopper/copy.cu";
   recipe.launch = {.name = "copy",
-                   .threads = copy_threads,
+                   .threads = threads,
                    .shared_bytes = shared,
-                   .blocks_per_sm = std::min(6, target.shared_bytes_per_sm() / (shared + kib)),
-                   .tile_rows = shape.stage_bytes() / 128,
+                   .blocks_per_sm = std::min(768 / threads, target.shared_bytes_per_sm() / (shared + kib)),
+                   .tile_rows = (shape.copied_key_bytes() + shape.value_tile_bytes()) / 128,
                    .tile_keys = keys,
                    .request_rows = least_reads * shape.rows.value};
   recipe.choices.push_back(held_steps_choice(spec, false));
   extend(recipe.facts, {
-                           Constant::integer("THREADS", copy_threads),
-                           Constant::integer("LOADERS", copy_threads),
+                           Constant::integer("THREADS", threads),
+                           Constant::integer("LOADERS", threads),
                            Constant::integer("BLOCKS_PER_SM", recipe.launch.blocks_per_sm),
                            Constant::integer("ROWS", shape.rows.value),
                            Constant::integer("KEYS", keys),
-                           Constant::integer("KEY_BYTES", shape.key_tile_bytes()),
+                           Constant::integer("COPIED_KEY_BYTES", shape.copied_key_bytes()),
                            Constant::integer("VALUE_BYTES", shape.value_tile_bytes()),
                            Constant::integer("TEAM_SLOT_BYTES", team_slot),
                            Constant::integer("SLOT_BYTES", slot),

@@ -65,6 +65,7 @@ int producer_registers(const HopperShape& shape) {
   if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
   if (shape.fp8() && shape.columns() > 128) return 24;
+  if (rotates_on_read(shape.spec)) return 56;
   return shape.wide ? 56 : 40;
 }
 
@@ -144,19 +145,24 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8()) {
     extend(recipe.choices,
-           {Constant::integer("CARRY_STEPS", tuner.pick(kernel_name(phase), "CARRY_STEPS", {4}, 1, 4096).value,
+           {Constant::integer("CARRY_STEPS",
+                              tuner.pick(kernel_name(phase), "CARRY_STEPS", {512 / shape.keys.value}, 1, 4096).value,
                               "FP8 sums lose under 1% over this many"),
             choice("CARRY_BITS", shape.carry_bits)});
     for (const char* x : {"XA", "XB"})
       recipe.choices.push_back(choice(x, tuner.pick(kernel_name(phase), x, {0}, 0, 99)));
   }
   extend(recipe.choices, register_choices(shape, tuner));
+  recipe.facts.push_back(
+      Constant::flag("TAKES_TURNS", !shape.fp8() || tuner.pick(kernel_name(phase), "TURNS", {1}, 0, 1).value));
 
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
+             Constant::flag("VALUES_TRAIL", !shape.takes_turns_with_values()),
              Constant::flag("WIDENS_VALUES", shape.loader == Loader::latents),
              Constant::integer("COPIED_KEYS", shape.keys.value),
+             Constant::integer("COPIED_KEY_BYTES", shape.copied_key_bytes()),
              Constant::flag("WIDENS_IN_PLACE", shape.loader == Loader::widening),
              Constant::file("PRODUCER", is_indexed(spec) ? "hopper/list_producer.cuh" : "hopper/producer.cuh"),
              Constant::file("CONSUMER", shape.wide ? "hopper/wide_consumer.cuh" : "hopper/consumer.cuh"),

@@ -62,12 +62,16 @@ Pick preferred_rows(const HopperShape& shape) {
 /// A tile has a multiple of this.
 int least_keys(const HopperShape& shape) {
   if (shape.loader == Loader::widening || shape.loader == Loader::latents) return 64;
-  return shape.fp8() ? 128 : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
+  return shape.fp8() ? (shape.loader == Loader::copied ? 32 : 128)
+                     : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
 }
 
 int most_keys(const HopperShape& shape) {
   if (shape.loader == Loader::widening || shape.loader == Loader::latents) return 64;
-  return shape.loader == Loader::tma && shape.spec.mask.custom == CustomMask::none && !shape.wide ? 256 : 128;
+  return (shape.loader == Loader::tma || (shape.loader == Loader::copied && shape.fp8())) &&
+                 shape.spec.mask.custom == CustomMask::none && !shape.wide
+             ? 256
+             : 128;
 }
 
 Pick preferred_keys(const HopperShape& shape) {
@@ -157,7 +161,7 @@ bool shrink_to_fit(HopperShape& shape, int limit) {
       if (!shape.lookahead.forced) shape.lookahead.value = std::min(shape.lookahead.value, most_lookahead(shape));
     }
   };
-  shrink(shape.stages, 2);
+  shrink(shape.stages, shape.takes_turns_with_values() && !shape.decode() ? 1 : 2);
   shrink(shape.query_stages, 1);
   if (shape.slot_bytes() > 0) shrink(shape.lookahead, 2);
   return shape.shared_bytes() <= limit;
@@ -189,7 +193,8 @@ HopperShape choose_hopper_shape(const Spec& spec, Phase phase, const Target& tar
   while (true) {
     choose_query_path(shape, kernel, tuner);
     if (shape.wide) shape.parts = choose_parts(shape, kernel, tuner);
-    shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape), shape.widened() ? 1 : 2, 6);
+    shape.stages = tuner.pick(kernel, "STAGES", preferred_stages(shape),
+                              shape.widened() || shape.takes_turns_with_values() ? 1 : 2, 6);
     shape.lookahead = tuner.pick(kernel, "LOOKAHEAD", preferred_lookahead(shape), std::min(1, most_lookahead(shape)),
                                  most_lookahead(shape));
     if (shrink_to_fit(shape, target.shared_bytes_per_block) && shape.lookahead.value <= most_lookahead(shape)) break;

@@ -32,13 +32,20 @@ struct HopperShape {
   bool fp8() const { return operands.values == DType::fp8_e4m3; }
   bool widened() const { return *spec.kv_dtype != operands.scores && loader != Loader::copied; }
   bool built_in_scores() const { return has_built_in_scores(spec); }
+  /// Whether one tile of K and one of V will do, each loading while the other is multiplied.
+  bool takes_turns_with_values() const {
+    return wide && !spec.shared_kv && (loader == Loader::tma || loader == Loader::copied);
+  }
   int consumer_groups() const { return wide ? 2 : rows.value / 64; }
   int threads() const { return loaders.value + 128 * consumer_groups(); }
   int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }
   int all_columns() const { return wide ? 2 * columns() : columns(); }
+  /// Whether a copy has only V, as TMA finds K in the cache in the form that the products take.
+  bool leaves_keys() const { return loader == Loader::copied && fp8() && spec.page_size % 8 == 0; }
   int box_keys() const {
     if (tma_fetcher.value) return std::gcd(spec.page_size, keys.value * 32 / loaders.value);  // a warp's part
-    return loader == Loader::tma || loader == Loader::latents ? std::gcd(spec.page_size, keys.value) : 0;
+    return loader == Loader::tma || loader == Loader::latents || leaves_keys() ? std::gcd(spec.page_size, keys.value)
+                                                                               : 0;
   }
   int team_slot() const {
     const int team_keys = keys.value * 8 / loaders.value;
@@ -52,7 +59,12 @@ struct HopperShape {
     const bool holds_values = spec.shared_kv && loader != Loader::latents;
     return tile_bytes(keys.value, std::max(spec.head_dim, holds_values ? all_columns() : 0), operands.scores);
   }
-  int value_tile_bytes() const { return spec.shared_kv ? 0 : tile_bytes(keys.value, all_columns(), operands.values); }
+  int value_tile_bytes() const {
+    return spec.shared_kv ? 0
+           : fp8()        ? tile_bytes(columns(), keys.value, operands.values)
+                          : tile_bytes(keys.value, all_columns(), operands.values);
+  }
+  int copied_key_bytes() const { return leaves_keys() ? 0 : key_tile_bytes(); }
   int stage_bytes() const { return key_tile_bytes() + value_tile_bytes(); }
   int scratch_bytes() const {
     const int exchange = wide ? 128 * keys.value + 256 * parts.value : 0;

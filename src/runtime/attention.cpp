@@ -92,8 +92,8 @@ ScheduleParams schedule_params(const Schedule& step, const BatchParams& batch, c
 }
 
 /// The scheduler gives prefill's items either to the kernel before these two, or to them. The others are idle.
-void launch_copied(const Program& program, const Schedule& step, const WorkLayout& layout, AttentionParams params,
-                   Stream stream) {
+void launch_copied(const Program& program, const Schedule& step, const WorkLayout& layout, const AttentionArgs& args,
+                   AttentionParams params, Stream stream) {
   const WorkHeader* header = at<WorkHeader>(step.workspace(), layout.header);
   const LoadedKernel& copier = *program.find("copy");
   params.copy = at<char>(step.workspace(), layout.copy);
@@ -102,7 +102,10 @@ void launch_copied(const Program& program, const Schedule& step, const WorkLayou
   program.launch(copier, most_blocks(program, step.capacity(), copier), params, Order::early, stream);
   params.list = &header->copied_list;
   params.items = items;
-  program.launch(*program.find("prefill_copied"), layout.blocks[PREFILL_LIST], params, Order::early, stream);
+  const LoadedKernel& prefill = *program.find("prefill_copied");
+  if (prefill.record.box_rows != 0)
+    encode_maps(*program.device, args, prefill.record.box_rows, step.workspace().data, params);
+  program.launch(prefill, layout.blocks[PREFILL_LIST], params, Order::early, stream);
 }
 
 /// Lists the steps of the items that `schedule` has cut, and then has the scheduler split and sort them.
@@ -206,7 +209,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
     params.items = at<WorkItem>(workspace, layout.items[list]);
     params.beside = list == DECODE_LIST && layout.side_by_side;
     program.launch(kernel, layout.blocks[list], params, params.beside ? Order::beside : Order::early, stream);
-    if (list == PREFILL_LIST && layout.copy_room > 0) launch_copied(program, step, layout, params, stream);
+    if (list == PREFILL_LIST && layout.copy_room > 0) launch_copied(program, step, layout, args, params, stream);
   }
 
   // Only split prefill items have enough rows for more than one block on each multiprocessor.

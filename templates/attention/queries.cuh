@@ -76,6 +76,7 @@ DEVICE void load_queries(const AttentionParams& p, const WorkItem item, Tile<ROW
   if constexpr (ROPE) {
     commit_copies();
     wait_for_copies<0>();
-    rotate_rows(tile, [&](int row) { return position(p.batch, item.request, query_row(item, row).token); });
+    rotate_rows<(GROUP > 1 && !DECODE)>(
+        tile, [&](int row) { return position(p.batch, item.request, query_row(item, row).token); });
   }
 }

@@ -53,7 +53,11 @@ class Softmax {
     float added[2] = {};
     if constexpr (FP8_PRODUCTS && XB > 0) {
       Rescale rescale;
-      if (first_step || __builtin_expect(__any_sync(ALL_LANES, may_saturate(scores, to_log2)), false)) {
+      if constexpr (XB == 1) {
+        const Vector<float, 2> tops = maxima(scores, to_log2);
+        const bool saturates = fall != 0 || fmaxf(tops.at[0] - shift[0], tops.at[1] - shift[1]) > 8.8f - PEAK;
+        if (first_step || __builtin_expect(__any_sync(ALL_LANES, saturates), false)) rescale = follow(tops);
+      } else if (first_step || __builtin_expect(__any_sync(ALL_LANES, may_saturate(scores, to_log2)), false)) {
         rescale = follow_maximum(scores, to_log2);
       }
       exponentiate(weights, added, scores, to_log2, pause);
@@ -116,8 +120,8 @@ class Softmax {
       } else {
         int top[2] = {0, 0};
         UNROLL for (int c = 0; c < N / 2; c += 2) {
-          top[c / 2 % 2] = __vimax3_s32(top[c / 2 % 2], __float_as_int(scores[fragment_index(r, c)]),
-                                        __float_as_int(scores[fragment_index(r, c + 1)]));
+          top[c / 2 % 2] = max(max(top[c / 2 % 2], __float_as_int(scores[fragment_index(r, c)])),
+                               __float_as_int(scores[fragment_index(r, c + 1)]));
         }
         largest = __int_as_float(max(top[0], top[1]));
       }
@@ -153,14 +157,27 @@ class Softmax {
   }
 
   template <int N> DEVICE Rescale follow_maximum(const float (&scores)[N], ToLog2 to_log2) {
-    Rescale rescale{{}, true};
-    float of_tile[2];
+    return follow(maxima(scores, to_log2));
+  }
+
+  // The shifts that this thread's scores call for.
+  template <int N> DEVICE static Vector<float, 2> maxima(const float (&scores)[N], ToLog2 to_log2) {
+    Vector<float, 2> shifts;
     UNROLL for (int r = 0; r < 2; ++r) {
       float top[2];  // two chains run faster than one
       UNROLL for (int c = 0; c < N / 2; ++c) {
         top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
       }
-      of_tile[r] = quad_max(fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK));
+      shifts.at[r] = fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK);
+    }
+    return shifts;
+  }
+
+  DEVICE Rescale follow(Vector<float, 2> shifts) {
+    Rescale rescale{{}, true};
+    float of_tile[2];
+    UNROLL for (int r = 0; r < 2; ++r) {
+      of_tile[r] = quad_max(shifts.at[r]);
       rescale.factor[r] = move_shift(r, fmaxf(shift[r], of_tile[r]));
     }
     if constexpr (FP8_PRODUCTS) {

@@ -3,7 +3,8 @@
 #include "attention/swizzle.cuh"
 
 using QueryTile = Tile<ROWS>;
-using KeyTile = Tile<KEYS>;  // of K or V
+using KeyTile = Tile<KEYS>;          // of K or V
+using TransposedTile = Tile<V_DIM>;  // of FP8 values, with a row for each channel
 
 // A product takes 32 bytes of each row of Q and K at a time. What pads a row to that is zero.
 constexpr int QK_ROW_BYTES = HEAD_DIM * OperandType::BITS / 8;

@@ -3,6 +3,7 @@
 #pragma once
 #include "attention/item.cuh"
 #include "attention/tile.cuh"
+#include "hopper/shared.cuh"
 #include "ptx/tma.cuh"
 #include FORMAT
 #include WALK
@@ -45,4 +46,14 @@ DEVICE void copy_boxes(const BoxSource& source, const TensorMap& map, KeyTile ti
     }
   }
   __syncwarp();
+}
+
+// Fills the ring's next tile.
+template <int CHANNELS> DEVICE void load_boxes(const BoxSource& source, const TensorMap& map, KeyRing& ring) {
+  constexpr int WARPS = ceil_div(BOXES, WARP_BOXES);  // that have a box
+  if (WARPS < LOADERS / 32 && warp_index() >= WARPS) return;
+  ring.wait_until_empty();
+  if (threadIdx.x == 0) mbarrier_arrive_expecting(ring.full(), PANELS<CHANNELS> * KeyTile::PANEL_BYTES);
+  copy_boxes<CHANNELS>(source, map, ring.tile(), ring.full());
+  ring.advance();
 }

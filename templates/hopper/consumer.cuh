@@ -68,6 +68,10 @@ class Consumer {
     if constexpr (Scorer::LOADS && !LOADS_EARLY) scorer.prepare(p, *item, walk.step());
     take_turn<true>();
     multiply_keys();
+    if constexpr (FP8_PRODUCTS && XA >= 3) {
+      if (!out_is_empty)
+        out_is_empty = carry.take(out, softmax, walk.number + (XA == 3 ? 0 : group), walk.steps_left());
+    }
     multiply_values();
     if constexpr (!HOLDS_TURN) pass_turn();
     await_scores<1>();
@@ -83,7 +87,8 @@ class Consumer {
         weights, scores, scorer.to_log2(), false, [&](const Rescale& by) { by.apply(out); }, pause);
     out_is_empty = false;
     // The groups do this at different steps.
-    if constexpr (FP8_PRODUCTS) out_is_empty = carry.take(out, softmax, walk.number + group, walk.steps_left());
+    if constexpr (FP8_PRODUCTS && XA < 3)
+      out_is_empty = carry.take(out, softmax, walk.number + (XA == 2 ? 0 : group), walk.steps_left());
     if constexpr (Walk::DEAD_KEYS_AFTER_FIRST_STEP) ready_values(walk.step());
   }
 
@@ -95,7 +100,7 @@ class Consumer {
     multiply_values();
     receive();
     const bool more = exists(*item);
-    if (more && group == 0) await_tile(keys);
+    if (more && leads()) await_tile(keys);
     multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
     if (OPENS_EARLY && more) open_item();
@@ -134,12 +139,15 @@ class Consumer {
   }
 
   template <bool NEEDS_KEYS> DEVICE void take_turn() const {
-    if (NEEDS_KEYS && group == 0) await_tile(keys);
-    if constexpr (GROUPS > 1) barrier_sync(TURN + group, 256);
+    if (NEEDS_KEYS && leads()) await_tile(keys);
+    if constexpr (GROUPS > 1 && TAKES_TURNS) barrier_sync(TURN + group, 256);
   }
 
+  DEVICE bool leads() const { return !TAKES_TURNS || group == 0; }
+
   DEVICE void pass_turn() const {
-    if constexpr (GROUPS > 1) barrier_arrive(TURN + (GROUPS == 2 ? group ^ 1 : group == 2 ? 0 : group + 1), 256);
+    if constexpr (GROUPS > 1 && TAKES_TURNS)
+      barrier_arrive(TURN + (GROUPS == 2 ? group ^ 1 : group == 2 ? 0 : group + 1), 256);
   }
 
   DEVICE void multiply_keys() {
@@ -151,7 +159,7 @@ class Consumer {
   }
 
   DEVICE void multiply_values() {
-    if (group == 0) await_tile(values);
+    if (leads()) await_tile(values);
     start_values(out, weights, values.tile(), 0, !out_is_empty);
   }
 

@@ -4,10 +4,10 @@
 #include "attention/prepare.cuh"
 #include "hopper/transpose.cuh"
 
-constexpr int SIDES = SHARED_KV ? 1 : 2;
+constexpr int SIDES = (COPIED_KEY_BYTES > 0) + !SHARED_KV;
 
 struct Shared {
-  u8 tile[KEY_BYTES > VALUE_BYTES ? KEY_BYTES : VALUE_BYTES];
+  u8 tile[COPIED_KEY_BYTES > VALUE_BYTES ? COPIED_KEY_BYTES : VALUE_BYTES];
   u8 slot[SLOT_BYTES];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
@@ -22,14 +22,16 @@ DEVICE void prepare(const AttentionParams& p, const WorkItem& item, bool is_keys
   wait_for_copies<0>();
   prepare_tile(tile, landing, is_keys, step.key(0));
   if constexpr (FP8_PRODUCTS) {
-    if (transposed) transpose_values(slot, tile);
+    if (transposed) transpose_values(slot, {tile.base});
   }
 }
 
 template <int BYTES> DEVICE void write_tile(char* to) {
   const auto* from = reinterpret_cast<const Vector<u32, 4>*>(shared_memory<Shared>().tile);
   _Pragma("unroll 8") for (int first = 0; first < BYTES / 16; first += THREADS) {
-    store(reinterpret_cast<Vector<u32, 4>*>(to) + first + threadIdx.x, from[first + threadIdx.x]);
+    const int chunk = first + threadIdx.x;
+    if (BYTES / 16 % THREADS == 0 || chunk < BYTES / 16)
+      store(reinterpret_cast<Vector<u32, 4>*>(to) + chunk, from[chunk]);
   }
 }
 
@@ -42,14 +44,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) copy(const 
     WorkItem item = load(p.items + job / SIDES / KV_HEADS);
     item.kv_head = job / SIDES % KV_HEADS;
     fit_to_tensors(p, item);
-    char* to = p.copy + i64{job / SIDES} * (KEY_BYTES + VALUE_BYTES);
-    const bool is_keys = job % SIDES == 0;
+    char* to = p.copy + i64{job / SIDES} * (COPIED_KEY_BYTES + VALUE_BYTES);
+    const bool is_keys = COPIED_KEY_BYTES > 0 && job % SIDES == 0;
     prepare(p, item, is_keys);
     __syncthreads();
     if (is_keys) {
-      write_tile<KEY_BYTES>(to);
+      write_tile<COPIED_KEY_BYTES>(to);
     } else {
-      write_tile<VALUE_BYTES>(to + KEY_BYTES);
+      write_tile<VALUE_BYTES>(to + COPIED_KEY_BYTES);
     }
     __syncthreads();
   }

@@ -39,10 +39,7 @@ struct Loader {
   DEVICE void open_item() { opens_item = true; }
 
   DEVICE void load_keys(const Source& source) {
-    landing.wait_until_empty();
-    if (threadIdx.x == 0) mbarrier_arrive_expecting(landing.full(), KEY_BYTES);
-    copy_boxes<HEAD_DIM>(source, p.k_map, landing.tile(), landing.full());
-    landing.advance();
+    load_boxes<HEAD_DIM>(source, p.k_map, landing);
     drain();
     if (opens_item) sender.send(p);
     opens_item = false;

@@ -77,7 +77,7 @@ struct Loader {
     if (is_staged(is_keys)) ring.wait_until_empty();
     Fetcher::prepare(ring.tile(), slots.tile(), is_keys, job.first_key, job.live);
     if constexpr (FP8_PRODUCTS) {
-      if (!is_keys) transpose_values(slots.tile(), ring.tile());
+      if (!is_keys) transpose_values(slots.tile(), {ring.tile().base});
       if (!is_keys || !TMA_FETCHER) fence_async_proxy();
     }
     __syncwarp();

@@ -16,17 +16,8 @@ struct Loader {
   DEVICE explicit Loader(const AttentionParams& params) : p(params) { prefetch_maps(p); }
 
   DEVICE void open_item() { sender.send(p); }
-  DEVICE void load_keys(const Source& source) { copy<HEAD_DIM>(source, p.k_map, keys); }
-  DEVICE void load_values(const Source& source) { copy<V_DIM>(source, p.v_map, values); }
+  DEVICE void load_keys(const Source& source) { load_boxes<HEAD_DIM>(source, p.k_map, keys); }
+  DEVICE void load_values(const Source& source) { load_boxes<V_DIM>(source, p.v_map, values); }
 
   DEVICE void drain() {}
-
-  template <int CHANNELS> DEVICE static void copy(const Source& source, const TensorMap& map, KeyRing& ring) {
-    constexpr int WARPS = ceil_div(BOXES, WARP_BOXES);  // that have a box
-    if (WARPS < LOADERS / 32 && warp_index() >= WARPS) return;
-    ring.wait_until_empty();
-    if (threadIdx.x == 0) mbarrier_arrive_expecting(ring.full(), PANELS<CHANNELS> * KeyTile::PANEL_BYTES);
-    copy_boxes<CHANNELS>(source, map, ring.tile(), ring.full());
-    ring.advance();
-  }
 };

@@ -34,7 +34,7 @@ DEVICE void start_values(float (&out)[N], u32 (&weights)[WORDS], KeyTile values,
   if constexpr (!WIDE) pin(out);
   wgmma_fence();
   UNROLL for (int i = 0; i < WORDS / 4; ++i) {
-    const u64 slice = v.at(ROWS_ARE_KEYS ? 16 * i * PANEL_WIDTH : 32 * i);
+    const u64 slice = v.at(ROWS_ARE_KEYS ? 16 * i * PANEL_WIDTH : slice_offset<V_DIM>(i));
     wgmma<ROWS_ARE_KEYS>(ValueType{}, out, weights + 4 * i, slice, accumulate || i > 0);
   }
   wgmma_commit();

@@ -5,10 +5,10 @@
 #include "ptx/math.cuh"
 #include "ptx/matrix.cuh"
 
-static_assert(!FP8_PRODUCTS || (KEYS == 128 && LOADERS == 128), "a row of the result is one panel");
+static_assert(!FP8_PRODUCTS || (KEYS == LOADERS), "a warp has 32 keys");
 
 // Keys come out as 0 1 8 9, 2 3 10 11 and so on, which is the order in which a quad holds their weights.
-DEVICE void transpose_values(KeyTile staged, KeyTile transposed) {
+DEVICE void transpose_values(KeyTile staged, TransposedTile transposed) {
   const int lane = threadIdx.x % 32, first_key = threadIdx.x / 32 * 32;
   // Half of the rows of a matrix are even channels and half are odd ones, so that they fall in different banks.
   const u32 one = lane < 16 ? 0x6420 : 0x7531, other = one ^ 0x1111;

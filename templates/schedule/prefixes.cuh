@@ -5,6 +5,7 @@
 
 constexpr int LEAST_PAGES = ceil_div(PREFIX_LEAST_KEYS, PAGE_SIZE);  // that a branch adds to the one before
 constexpr int MOST_LEVELS = 8;
+constexpr int SLOTS = 8 * THREADS;  // the longest search holds up the block
 
 // Some requests with equally many queries, and the pages that all of them start with.
 struct Branch {
@@ -16,7 +17,7 @@ struct Branch {
 // One request of each branch leads it, and the others compare their tables with that one's.
 struct TreeSearch {
   Vector<int, 2> marks[THREADS];              // each request's branch so far, and its page further on
-  int slots[2 * THREADS];                     // a hash table of the leaders, by their marks
+  int slots[SLOTS];                           // a hash table of the leaders, by their marks
   int sizes[THREADS], common_pages[THREADS];  // of each leader's branch
   struct {
     int table, leader, first_page;
@@ -38,7 +39,7 @@ DEVICE int pages_to_share(const ScheduleParams& p, const RequestPlan& plan) {
 
 DEVICE int find_leader(TreeSearch& search, int branch, int page) {
   ROLLED for (u32 slot = (page * 0x9e3779b1u + branch * 0x85ebca6bu) >> 16;; ++slot) {
-    const int holder = atomicCAS(&search.slots[slot % (2 * THREADS)], -1, static_cast<int>(threadIdx.x));
+    const int holder = atomicCAS(&search.slots[slot % SLOTS], -1, static_cast<int>(threadIdx.x));
     if (holder < 0) return threadIdx.x;
     if (search.marks[holder].at[0] == branch && search.marks[holder].at[1] == page) return holder;
   }
@@ -78,7 +79,7 @@ DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, TreeSe
     goes_on &= probe < reach;
     const int page = goes_on ? load(p.batch.k_table + plan.request.kv_start + probe) : 0;
     search.marks[thread] = {{branch.name, page}};
-    search.slots[thread] = search.slots[THREADS + thread] = -1;
+    UNROLL for (int first = 0; first < SLOTS; first += THREADS) search.slots[first + thread] = -1;
     search.sizes[thread] = 1;
     search.common_pages[thread] = reach;
     search.tables[thread] = plan.request.kv_start;

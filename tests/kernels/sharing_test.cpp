@@ -48,7 +48,7 @@ DEVICE_TEST(SharedKeys, KeepEachRequestsScalesAndOneSink) {
 
 DEVICE_TEST(SharedKeys, ServeLatents) {
   const Spec spec = spec_with(R"("heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true,
-                                 "dtype": "fp8_e4m3")");
+                                 "dtype": "fp8_e4m3", "page_size": 64)");
   EXPECT_EQ(
       checked_header(rig, load_sharing(rig, spec), generate(spec, several_groups(), {.split_q = true})).count.members,
       11);
