@@ -142,13 +142,13 @@ def test_two_models_compile_with_dynamic_shapes(device: str) -> None:
 @pytest.mark.parametrize("padding", [0, 3])
 @pytest.mark.parametrize("family", ["llama", "mistral"])
 def test_a_whole_generation_uses_one_spec(device, monkeypatch, family, padding, cache):
-    specs, load = set(), attnjit._eager._load
+    specs, attend = set(), attnjit._layer.Layer.attend
 
-    def watched(*arguments):
-        specs.add(load(*arguments).spec)
-        return load(*arguments)
+    def watched(layer, *arguments):
+        specs.add(layer.kernels.spec)
+        return attend(layer, *arguments)
 
-    monkeypatch.setattr(attnjit._eager, "_load", watched)
+    monkeypatch.setattr(attnjit._layer.Layer, "attend", watched)
     mask = (torch.arange(14, device=device) >= padding).long()[None]  # The window passes the padding on the way.
     options = {"max_new_tokens": 8, "cache_implementation": cache, "disable_compile": True}
     build(family, device)["attnjit"].generate(7 * mask, attention_mask=mask, **options)
@@ -194,13 +194,13 @@ def test_an_fp32_model_under_autocast(device: str) -> None:
 @pytest.mark.filterwarnings("ignore:The `paged.` prefix")
 @pytest.mark.parametrize(("family", "name"), [("llama", "paged|attnjit"), ("llama", "attnjit"), ("gemma2", "attnjit")])
 def test_generate_batch(device, monkeypatch, family, name):
-    page_sizes, attend = set(), attnjit._eager.attend
+    page_sizes, attend = set(), attnjit._layer.Layer.attend
 
-    def watched(options, tensors):
-        page_sizes.add(tensors["k"].shape[1] if "page_table" in tensors else 0)
-        return attend(options, tensors)
+    def watched(layer, *arguments):
+        page_sizes.add(layer.kernels.spec.page_size)
+        return attend(layer, *arguments)
 
-    monkeypatch.setattr(attnjit._eager, "attend", watched)
+    monkeypatch.setattr(attnjit._layer.Layer, "attend", watched)
     models, prompts = build(family, device), [torch.randint(1, 256, (n,)).tolist() for n in (5, 41, 14)]
     models["attnjit"].set_attn_implementation(name)
     page_size = "page_size" if hasattr(transformers.ContinuousBatchingConfig, "page_size") else "block_size"

@@ -147,7 +147,8 @@ def _as_bias(tensor: Tensor) -> Tensor:
     torch = _torch.loaded()
     if tensor.dtype == torch.bool:
         raise ArgumentError("bias is boolean; expected the numbers to add, with -inf where a key is hidden")
-    return (tensor.float() if tensor.dtype == torch.float64 else tensor)[(None,) * (4 - tensor.ndim)]
+    tensor = tensor.float() if tensor.dtype == torch.float64 else tensor
+    return tensor if tensor.ndim == 4 else tensor[(None,) * (4 - tensor.ndim)]
 
 
 def hook_rank(name: str, keys: Mapping[str, Any], tensor: Tensor) -> int:

@@ -7,18 +7,18 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _adapt, _fields, _torch
-from ._arguments import Capacity
+from . import _adapt, _memo, _torch
 from ._dispatch import Dispatch
 from ._errors import ArgumentError
 from ._flat import unprefixed
+from ._layer import Layer
 from ._planner import Planner, emulated_archs
 from ._spec import Spec
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_BATCH_NAMES = _fields.names("Batch")
+_layer = functools.cache(Layer)
 
 
 def _place(name: str, tensor: Tensor) -> int | str:
@@ -51,17 +51,22 @@ def _v_head_dim(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> in
     return options.get("v_head_dim") or tensors["q"].shape[-1]  # type: ignore[no-any-return]
 
 
+def _out_dtype(options: Mapping[str, Any], q: Tensor) -> Any:
+    torch = _torch.loaded()
+    if not options.get("out_dtype"):
+        return q.dtype if q.element_size() == 2 else torch.bfloat16
+    named = Spec(heads=1, head_dim=8, out_dtype=options["out_dtype"]).out_dtype
+    return torch.float16 if named == "f16" else torch.bfloat16
+
+
 def allocate_outputs(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-    torch, q = _torch.loaded(), tensors["q"]
-    dtype = q.dtype if q.element_size() == 2 else torch.bfloat16
-    if options.get("out_dtype"):
-        named = Spec(heads=1, head_dim=8, out_dtype=options["out_dtype"]).out_dtype
-        dtype = torch.float16 if named == "f16" else torch.bfloat16
-    rows = q.shape[:-1]
-    return q.new_empty((*rows, _v_head_dim(options, tensors)), dtype=dtype), q.new_empty(rows, dtype=torch.float32)
+    q = tensors["q"]
+    out = q.new_empty((*q.shape[:-1], _v_head_dim(options, tensors)), dtype=_out_dtype(options, q))
+    return out, q.new_empty(q.shape[:-1], dtype=_torch.loaded().float32)
 
 
 def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[tuple[str, Any], ...]:
+    """Each size that this reads must be part of a call's signature, in `_memo`."""
     q, k = tensors["q"], tensors["k"]
     hooks = tuple(
         (
@@ -90,42 +95,21 @@ def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tu
     )
 
 
-def _complete_batch(batch: dict[str, Any], q: Tensor, k: Tensor) -> int:
-    """Fills in the lengths of requests that use all their rows, and returns how many requests there are."""
-    torch = _torch.loaded()
-
-    def lengths(requests: int, length: int) -> Tensor:
-        return torch.full((requests,), length, dtype=torch.int32, device=q.device)
-
-    def span(length: int) -> Tensor:
-        return torch.arange(2, dtype=torch.int32, device=q.device) * length
-
-    if "q_indptr" not in batch and "q_lens" not in batch:
-        batch.update({"q_lens": lengths(*q.shape[:2])} if q.ndim == 4 else {"q_indptr": span(q.shape[0])})
-    requests = batch["q_lens"].numel() if "q_lens" in batch else batch["q_indptr"].numel() - 1
-    if batch.keys().isdisjoint(("kv_lens", "kv_indptr", "page_table", "page_indptr")):
-        if k.ndim == 4 and "cache_rows" not in batch and k.shape[0] != requests:
-            raise ArgumentError(f"k has shape {list(k.shape)}; expected {requests} rows, one for each request")
-        batch.update({"kv_lens": lengths(requests, k.shape[1])} if k.ndim == 4 else {"kv_indptr": span(k.shape[0])})
-    return int(requests)
-
-
-def attend(options: str, tensors: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    torch, keys = _torch.loaded(), _adapt.spec_keys(json.loads(options))
+def attend(
+    options: str, tensors: dict[str, Tensor], with_lse: bool, may_keep: bool, call: _memo.Call | None
+) -> tuple[Tensor, Tensor | None]:
+    """The long way. `call` is what `options` and `tensors` were made of."""
+    keys = _adapt.spec_keys(json.loads(options))
     channels = _v_head_dim(keys, tensors)
     _adapt.follow_tensors(keys, tensors)
     _adapt.pad_channels(keys, tensors)
     tensors = {name: _adapt.for_kernels(name, tensors, keys) for name in tensors}
     q = tensors["q"]
     kernels = _load(_place("q", q), "attention", json.dumps(keys), _infer_spec(keys, tensors))
-    out, lse = allocate_outputs(keys, tensors)
-    batch = {name: tensors.pop(name) for name in _BATCH_NAMES if name in tensors}
-    capacity = Capacity(_complete_batch(batch, q, tensors["k"]), q.shape[:-2].numel(), max(q.shape[-3], 1))
-
-    workspace = q.new_empty(kernels.workspace_bytes(capacity), dtype=torch.uint8)
-    stream = _torch.stream_handle(None, kernels._gpu)
-    step = kernels._native.schedule(batch, capacity, workspace, stream, True)
-    kernels._native.run(step, {**tensors, "out": out, "lse": lse}, True, False, stream)
+    layer = _layer(kernels, tuple(tensors), q.device, _out_dtype(keys, q))
+    out, lse = layer.attend(tensors, with_lse, may_keep)
+    if call and out.shape[-1] == channels:
+        call.remember(layer, tensors)
     return _first_channels(out, channels), lse
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _adapt, _eager, _fields, _torch
+from . import _adapt, _eager, _fields, _memo, _torch
 from ._errors import ArgumentError
 from ._flat import flatten_parts, with_hook_inputs
 from ._spec import encode_options
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _TENSOR_NAMES = _fields.attention_inputs()
 
 
-def split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any]) -> tuple[str, dict[str, Tensor]]:
+def _split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any]) -> tuple[str, dict[str, Tensor]]:
     """The spec's keys as JSON, and all tensors by name."""
     torch = _torch.loaded()
     tensors = dict(with_hook_inputs({"q": q, "k": k, "v": v}, given.pop("tensors", None), given.pop("scalars", None)))
@@ -42,6 +42,34 @@ def split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any
     return encode_options(options), tensors
 
 
+def _untraced_call(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any]) -> _memo.Call | None:
+    if _torch.is_tracing():
+        return None
+    arguments = {"q": q, "k": k, "v": v, **given}
+    if "tensors" in given or "scalars" in given:
+        hook_inputs = arguments.pop("tensors", None), arguments.pop("scalars", None)
+        arguments = dict(with_hook_inputs(arguments, *hook_inputs))
+    return _memo.Call(arguments)
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any], with_lse: bool, allows_autograd: bool = False
+) -> tuple[Tensor, Any]:
+    """`attention`. With `allows_autograd`, tensors may require grad, and only a backward pass is refused."""
+    call = _untraced_call(q, k, v, given)
+    if call and (results := call.repeat(with_lse, may_keep=True)):
+        return results
+
+    keys, tensors = _split_arguments(q, k, v, given)
+    if not allows_autograd:
+        _torch.refuse_gradients(tensors.items())
+    if (allows_autograd and _torch.loaded().is_grad_enabled()) or _torch.needs_operator(tensors.values()):
+        from . import _operators
+
+        return _operators.attend(keys, tensors)
+    return _eager.attend(keys, tensors, with_lse, may_keep=True, call=call)
+
+
 @overload
 def attention(
     q: Tensor, k: Tensor, v: Tensor | None = None, *, return_lse: Literal[False] = False, **options: Any
@@ -59,14 +87,7 @@ def attention(
     tensors of a `Batch` and of `Dispatch.run` (`kv_lens`, `page_table`, `sinks`, ...), and `tensors` and `scalars` for
     the hooks.
     """
-    keys, tensors = split_arguments(q, k, v, options)
-    _torch.refuse_gradients(tensors.items())
-    if _torch.needs_operator(tensors.values()):
-        from . import _operators
-
-        out, lse = _operators.attend(keys, tensors)
-    else:
-        out, lse = _eager.attend(keys, tensors)
+    out, lse = attend(q, k, v, options, return_lse)
     return (out, lse) if return_lse else out
 
 

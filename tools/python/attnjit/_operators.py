@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from . import _eager, _spec
+from . import _eager, _memo, _spec
 from ._errors import UnsupportedError
 from ._flat import named
 from ._torch import NO_GRADIENTS
@@ -20,7 +20,10 @@ Pair = tuple[torch.Tensor, torch.Tensor]
 )
 def _attention(options: str, names: str, tensors: Sequence[torch.Tensor]) -> Pair:
     """`attnjit.attention`, with the spec's keys as JSON."""
-    return _eager.attend(options, named(names, tensors))
+    given = named(names, tensors)
+    call = _memo.Call({"": options, **given})
+    # Inductor may run this in the memory pool of its CUDA graphs, where nothing but the results may stay.
+    return call.repeat(True, may_keep=False) or _eager.attend(options, given, True, may_keep=False, call=call)
 
 
 @_attention.register_fake

@@ -55,6 +55,18 @@ def stream_handle(stream: Any, gpu: int | None) -> int | None:
     return int(torch._C._cuda_getCurrentRawStream(gpu))  # The public way builds a Stream, which takes microseconds.
 
 
+def autocast_state() -> tuple[Any, ...]:
+    """The dtypes that autocast gives on a GPU and on the CPU."""
+    torch = sys.modules["torch"]
+    if not torch._C._is_any_autocast_enabled():
+        return ()
+    return tuple(torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu"))
+
+
+def needs_gradients(values: Iterable[Any]) -> bool:
+    return sys.modules["torch"].is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values)
+
+
 def refuse_gradients(tensors: Iterable[tuple[str, Any]]) -> None:
     torch = sys.modules.get("torch")
     if torch is None or not torch.is_grad_enabled():

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from . import _adapt, _continuous_batching, _eager, _functional, _operators, _sparse_layers, _torch
+from . import _adapt, _continuous_batching, _functional, _sparse_layers
+from . import _operators as _operators  # Registers them.
 from ._errors import SpecError, UnsupportedError
 from ._layer_mask import LayerMask
 from ._make_mask import make_mask
@@ -162,10 +163,7 @@ def attention_forward(
 
 
 def _attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **given: Any) -> torch.Tensor:
-    options, tensors = _functional.split_arguments(q, k, v, given)
-    # The operator lets a forward pass outside no_grad() succeed, and refuses only a backward pass.
-    traced = torch.is_grad_enabled() or _torch.needs_operator(tensors.values())
-    return (_operators.attend if traced else _eager.attend)(options, tensors)[0]
+    return _functional.attend(q, k, v, given, with_lse=False, allows_autograd=True)[0]
 
 
 def _paged_attention_forward(*args: Any, **kwargs: Any) -> tuple[torch.Tensor, None]:
