@@ -88,7 +88,7 @@ def test_calls_with_other_specs_have_other_signatures(device):
         *({"scalars.gain": value} for value in (1, 1.0)),
         *({"tensors.table": x} for x in (table, table[0], table.float())),
     ]
-    signatures = {_memo.Call({"q": q, "k": k, "v": v, **change})._signature for change in changes}
+    signatures = {_memo.signature({"q": q, "k": k, "v": v, **change}) for change in changes}
     assert (None not in signatures and len(signatures) == len(changes)) if REMEMBERS else signatures == {None}
 
 
@@ -130,19 +130,58 @@ def test_inference_mode_leaves_nothing_behind_that_others_cannot_use(device):
 @pytest.mark.parametrize("requests", [None, 0, 1, 3, 16384, 16385])
 def test_kept_lengths_are_right_and_small(device, requests):
     for length in (0, 1, 5460, 5461, 8191, 8192, 16383, 16384, 2**28):
-        kept = _lengths.kept(torch.device(device), None, requests, length)
+        kept = _lengths.kept(torch.device(device), requests, length)
         assert kept.dtype == torch.int32
         assert kept.is_contiguous()
         assert kept.tolist() == ([0, length] if requests is None else [length] * requests)
         assert kept.untyped_storage().nbytes() <= max(2**16, 4 * kept.numel())
 
 
-def test_a_compiled_graph_keeps_no_lengths(device, monkeypatch):
-    monkeypatch.delattr(_lengths, "kept")
+def test_a_compiled_graph_remembers_too(device, long_ways):
     q, k, v = tensors(device)
     compiled = torch.compile(lambda q: attnjit.attention(q, k, v), backend="aot_eager", fullgraph=True)
     for _ in range(2):
         assert_close(compiled(q), eager(q, k, v))
+    assert len(long_ways) == (1 if REMEMBERS else 2)
+
+
+def last_step(device):
+    return _layer._last[torch.empty(0, device=device).device][2]
+
+
+def test_a_schedule_serves_only_the_next_calls_with_its_spec_and_shapes(device):
+    q, k, v = tensors(device)
+    attnjit.attention(q, k, v)
+    first = last_step(device)
+    assert_close(attnjit.attention(-q, v, k), eager(-q, v, k))
+    assert last_step(device) is first
+    assert_close(attnjit.attention(q, k, v, window=10), eager(q, k, v, 10))
+    assert_close(attnjit.attention(q, k, v), eager(q, k, v))
+    assert last_step(device) is not first
+
+    lengths = torch.empty(2, dtype=torch.int32, device=device)
+    for keys in (30, 40):
+        assert_close(attnjit.attention(q, k, v, kv_lens=lengths.fill_(keys)), eager(q, k[:, :keys], v[:, :keys]))
+    assert last_step(device) is None
+    assert_close(attnjit.attention(q, k, v), eager(q, k, v))
+
+
+def test_a_large_workspace_is_not_kept(device, monkeypatch):
+    monkeypatch.setattr(_layer, "_last", {})
+    monkeypatch.setattr(_layer, "_MOST_KEPT_BYTES", 1000)
+    q, k, v = tensors(device)
+    assert_close(attnjit.attention(q, k, v), eager(q, k, v))
+    assert not _layer._last
+
+
+def test_other_streams_neither_use_nor_keep_memory(monkeypatch):
+    q, k, v = tensors("cpu")
+    with attnjit.emulated():
+        attnjit.attention(q, k, v)
+        before = last_step("cpu"), _lengths.kept.cache_info()
+        monkeypatch.setattr(attnjit._torch, "stream_handle", lambda stream, gpu: 64)
+        assert_close(attnjit.attention(q, k[:, :30], v[:, :30]), eager(q, k[:, :30], v[:, :30]))
+    assert (last_step("cpu"), _lengths.kept.cache_info()) == before
 
 
 def test_threads_with_lengths_of_their_own(device):
@@ -172,6 +211,7 @@ def test_attention_bounds_the_prefill_keys_by_its_shapes(device, monkeypatch):
         return bounds[-1]
 
     monkeypatch.setattr(_layer, "prefill_keys", watched)
+    monkeypatch.setattr(_layer, "_last", {})
     q, k, v = tensors(device)
     pages = k.view(6, 16, 2, 64), v.view(6, 16, 2, 64)
     attnjit.attention(q[:, :1], k, v)
@@ -179,19 +219,17 @@ def test_attention_bounds_the_prefill_keys_by_its_shapes(device, monkeypatch):
     attnjit.attention(q[0], k[0], v[0])
     attnjit.attention(q, *pages, page_table=[[0, 1], [2, 3]], kv_lens=[30, 30])
     attnjit.attention(q, *pages, page_indptr=[0, 2, 5], page_indices=[0, 1, 2, 3, 4], last_page_len=[9, 9])
-    assert bounds == [96, 48, 64, 80]
+    assert bounds == [None, 96, 48, 64, 80]
 
 
 @pytest.mark.usefixtures("gpu")
-def test_a_stream_does_not_read_lengths_that_another_has_yet_to_write():
+def test_a_stream_does_not_use_what_the_default_one_has_yet_to_write():
     q, k, v = (x[:1].repeat(7, 1, 1, 1) for x in tensors("cuda", 1))
     attnjit.attention(q[:2], k[:2], v[:2])
-    slow, fast = torch.cuda.Stream(), torch.cuda.Stream()
     torch.cuda.synchronize()
-    with torch.cuda.stream(slow):
-        torch.cuda._sleep(200_000_000)
-        late = attnjit.attention(q, k, v)
-    with torch.cuda.stream(fast):
+    torch.cuda._sleep(200_000_000)
+    late = attnjit.attention(q, k, v)
+    with torch.cuda.stream(torch.cuda.Stream()):
         early = attnjit.attention(q, k, v)
     torch.cuda.synchronize()
     assert_close(early, eager(q, k, v))
@@ -199,22 +237,38 @@ def test_a_stream_does_not_read_lengths_that_another_has_yet_to_write():
 
 
 @pytest.mark.usefixtures("gpu")
-def test_a_cuda_graph_shares_no_lengths_with_other_calls():
-    (q, k, v), stream, graph = tensors("cuda", 1), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+def test_a_cuda_graph_shares_no_memory_with_other_calls():
+    (q, k, v), graph = tensors("cuda", 1), torch.cuda.CUDAGraph()
     more = [x[:1].repeat(5, 1, 1, 1) for x in (q, k, v)]
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        attnjit.attention(q, k, v)
-        with torch.cuda.graph(graph, stream=stream):
-            known, new = attnjit.attention(q, k, v), attnjit.attention(*more)
-        assert_close(attnjit.attention(*more), eager(*more))  # The graph has not run yet.
-        for requests in range(6, 60):
-            attnjit.attention(*(x[:1].expand(requests, -1, -1, -1) for x in (q, k, v)))
-        others = [torch.zeros(2**14, dtype=torch.int32, device="cuda") for _ in range(100)]
-        graph.replay()
-        assert_close(known, eager(q, k, v))
-        assert_close(new, eager(*more))
-        assert not any(x.any() for x in others)
+    attnjit.attention(q, k, v)
+    with torch.cuda.graph(graph):
+        known, new = attnjit.attention(q, k, v), attnjit.attention(*more)
+    assert_close(attnjit.attention(*more), eager(*more))  # The graph has not run yet.
+    for requests in range(6, 60):
+        attnjit.attention(*(x[:1].expand(requests, -1, -1, -1) for x in (q, k, v)))
+    attnjit.attention(*more)
+    graph.replay()
+    assert_close(known, eager(q, k, v))
+    assert_close(new, eager(*more))
+    assert_close(attnjit.attention(*more), eager(*more))
+
+
+@pytest.mark.usefixtures("gpu")
+def test_inductors_cuda_graphs_find_nothing_left_in_their_pool():
+    q, k, v = (x[:1].repeat(11, 1, 1, 1) for x in tensors("cuda", 1))
+    compiled = torch.compile(attnjit.attention, backend="cudagraphs", fullgraph=True)
+    for _ in range(4):
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_close(compiled(q.normal_(), k, v), eager(q, k, v))
+        assert_close(attnjit.attention(q, k, v), eager(q, k, v))
+
+
+@pytest.mark.usefixtures("gpu")
+def test_calls_in_a_row_share_a_workspace_while_their_keys_are_split():
+    q, k, v = tensors("cuda", 1, 8192)
+    given = [(torch.randn_like(q), k[:, : 8000 + n // 4], v[:, : 8000 + n // 4]) for n in range(64)]
+    for out, each in zip([attnjit.attention(*each) for each in given], given, strict=True):
+        assert (out - eager(*each)).norm() < 0.01 * out.double().norm()
 
 
 def microseconds_of_each(calls, arguments):

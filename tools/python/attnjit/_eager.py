@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _adapt, _memo, _torch
@@ -96,9 +96,9 @@ def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tu
 
 
 def attend(
-    options: str, tensors: dict[str, Tensor], with_lse: bool, may_keep: bool, call: _memo.Call | None
-) -> tuple[Tensor, Tensor | None]:
-    """The long way. `call` is what `options` and `tensors` were made of."""
+    options: str, tensors: dict[str, Tensor], with_lse: bool, key: Hashable, arguments: Mapping[str, Any]
+) -> _memo.Results:
+    """The long way. `options` and `tensors` were made of `arguments`, whose signature is `key`."""
     keys = _adapt.spec_keys(json.loads(options))
     channels = _v_head_dim(keys, tensors)
     _adapt.follow_tensors(keys, tensors)
@@ -107,9 +107,9 @@ def attend(
     q = tensors["q"]
     kernels = _load(_place("q", q), "attention", json.dumps(keys), _infer_spec(keys, tensors))
     layer = _layer(kernels, tuple(tensors), q.device, _out_dtype(keys, q))
-    out, lse = layer.attend(tensors, with_lse, may_keep)
-    if call and out.shape[-1] == channels:
-        call.remember(layer, tensors)
+    out, lse = layer.attend(tensors, with_lse)
+    if key and out.shape[-1] == channels:
+        _memo.remember(key, arguments, layer, tensors)
     return _first_channels(out, channels), lse
 
 

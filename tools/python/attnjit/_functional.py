@@ -42,22 +42,16 @@ def _split_arguments(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, An
     return encode_options(options), tensors
 
 
-def _untraced_call(q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any]) -> _memo.Call | None:
-    if _torch.is_tracing():
-        return None
-    arguments = {"q": q, "k": k, "v": v, **given}
-    if "tensors" in given or "scalars" in given:
-        hook_inputs = arguments.pop("tensors", None), arguments.pop("scalars", None)
-        arguments = dict(with_hook_inputs(arguments, *hook_inputs))
-    return _memo.Call(arguments)
-
-
 def attend(
     q: Tensor, k: Tensor, v: Tensor | None, given: dict[str, Any], with_lse: bool, allows_autograd: bool = False
 ) -> tuple[Tensor, Any]:
     """`attention`. With `allows_autograd`, tensors may require grad, and only a backward pass is refused."""
-    call = _untraced_call(q, k, v, given)
-    if call and (results := call.repeat(with_lse, may_keep=True)):
+    arguments = {"q": q, "k": k, "v": v, **given}
+    if "tensors" in given or "scalars" in given:
+        hook_inputs = arguments.pop("tensors", None), arguments.pop("scalars", None)
+        arguments = dict(with_hook_inputs(arguments, *hook_inputs))
+    key = _memo.signature(arguments)
+    if key and (results := _memo.repeat(key, arguments, with_lse)):
         return results
 
     keys, tensors = _split_arguments(q, k, v, given)
@@ -67,7 +61,7 @@ def attend(
         from . import _operators
 
         return _operators.attend(keys, tensors)
-    return _eager.attend(keys, tensors, with_lse, may_keep=True, call=call)
+    return _eager.attend(keys, tensors, with_lse, key, arguments)
 
 
 @overload

@@ -1,20 +1,30 @@
-"""The part of `attention` that every call needs: allocate, schedule and run."""
+"""The part of `attention` that every call needs: allocate, schedule and run.
+
+Only calls on a device's default stream keep memory for later ones. That stream puts all uses in order, and no CUDA
+graph is captured or warmed up on it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _fields, _lengths, _torch
+from . import _core, _fields, _lengths, _torch
 from ._capacity import prefill_keys
 from ._dispatch import Dispatch
 from ._errors import ArgumentError
 
 if TYPE_CHECKING:
-    from torch import Tensor, device, dtype
+    from torch import Size, Tensor, device, dtype
 
 _BATCH_NAMES = _fields.names("Batch")
 _KEY_FORMS = ("kv_lens", "kv_indptr", "page_table", "page_indptr")
+_MOST_KEPT_BYTES = 48 * 2**20
+
+# Each device's last workspace. If shapes alone made its schedule, the layer with those shapes and that schedule too.
+# A call takes the entry out while it launches, so that no other thread's kernels come between its own.
+_last: dict[device, tuple[Tensor, object, _core.Step | None]] = {}
+_NOTHING = (None, None, None)
 
 
 class Layer:
@@ -23,6 +33,7 @@ class Layer:
     def __init__(self, kernels: Dispatch, names: tuple[str, ...], where: device, out_dtype: dtype) -> None:
         spec = kernels.spec.to_dict()
         self.kernels = kernels
+        self._torch = _torch.loaded()
         self._batch_names = tuple(name for name in _BATCH_NAMES if name in names)
         self._run_names = tuple(name for name in names if name not in _BATCH_NAMES)
         self._has_q_lengths = "q_indptr" in names or "q_lens" in names
@@ -32,49 +43,56 @@ class Layer:
         self._out_channels = spec["v_head_dim"]
         self._key_sizes = (spec["kv_heads"], spec["head_dim"], spec["v_head_dim"], spec["page_size"])
 
-    def attend(self, tensors: Mapping[str, Any], with_lse: bool, may_keep: bool) -> tuple[Tensor, Tensor | None]:
-        """`may_keep` says whether memory that is allocated now may outlive the call."""
-        torch, native, q = _torch.loaded(), self.kernels._native, tensors["q"]
-        stream = _torch.stream_handle(None, self.kernels._gpu)
-        rows, k_shape = q.shape[:-1], tensors["k"].shape
-        out = q.new_empty(*rows, self._out_channels, dtype=self._out_dtype)
-        lse = q.new_empty(rows, dtype=torch.float32) if with_lse else None
-        batch = {name: tensors[name] for name in self._batch_names}
-        requests = self._complete(batch, rows, k_shape, stream, may_keep)
-
-        max_q_len, room = rows[-2] or 1, None
-        if max_q_len > 1:
-            table = batch.get("page_table", batch.get("page_indices"))
-            entries = 0 if table is None else table.numel()
-            room = prefill_keys(max_q_len, k_shape[:-2].numel(), *self._key_sizes, entries)
-        capacity = (requests, rows[:-1].numel(), max_q_len, None, None, room)
-        workspace = q.new_empty(native.workspace_bytes(capacity), dtype=torch.uint8)
+    def attend(self, tensors: Mapping[str, Any], with_lse: bool) -> tuple[Tensor, Tensor | None]:
+        torch, kernels, q = self._torch, self.kernels, tensors["q"]
+        stream = _torch.stream_handle(None, kernels._gpu)
+        q_shape, k_shape = q.shape, tensors["k"].shape
+        if q_shape[-1] == self._out_channels:  # This is the quickest way to allocate.
+            out = torch.empty_like(q, dtype=self._out_dtype, memory_format=torch.contiguous_format)
+        else:
+            out = q.new_empty(*q_shape[:-1], self._out_channels, dtype=self._out_dtype)
         args = {name: tensors[name] for name in self._run_names}
-        args["out"], args["lse"] = out, lse
-        native.attend(batch, capacity, workspace, args, stream)
-        return out, lse
+        args["out"] = out
+        if with_lse:
+            args["lse"] = q.new_empty(q_shape[:-1], dtype=torch.float32)
 
-    def _complete(self, batch: dict[str, Tensor], rows: Any, k_shape: Any, stream: int | None, may_keep: bool) -> int:
-        """Fills in the lengths of requests that use all their rows, and returns how many requests there are."""
-        whole = []
+        may_keep, shapes = not stream, (self, q_shape, k_shape)
+        workspace, last_shapes, step = _last.pop(self._device, _NOTHING) if may_keep else _NOTHING
+        if step is None or last_shapes != shapes:
+            batch, capacity = self._batch(tensors, q_shape, k_shape, may_keep)
+            size = kernels._native.workspace_bytes(capacity)
+            if workspace is None or workspace.numel() < size:
+                workspace = q.new_empty(size, dtype=torch.uint8)
+                may_keep = may_keep and size <= _MOST_KEPT_BYTES
+            step = kernels._native.schedule(batch, capacity, workspace, stream, True)
+        kernels._native.run(step, args, True, False, stream)
+        if may_keep:
+            _last[self._device] = (workspace, None, None) if self._batch_names else (workspace, shapes, step)
+        return out, args.get("lse")
+
+    def _batch(
+        self, tensors: Mapping[str, Any], q_shape: Size, k_shape: Size, may_keep: bool
+    ) -> tuple[dict[str, Tensor], tuple[int | None, ...]]:
+        """The batch and its capacity. Requests that come with no lengths use all their rows."""
+        batch = {name: tensors[name] for name in self._batch_names}
+        lengths = _lengths.kept if may_keep else _lengths.fresh
+        is_padded, max_q_len = len(q_shape) == 4, q_shape[-3]
         if self._has_q_lengths:
             requests = batch["q_lens"].numel() if "q_lens" in batch else batch["q_indptr"].numel() - 1
-        elif len(rows) == 3:
-            requests = rows[0]
-            whole.append(("q_lens", requests, rows[1]))
+        elif is_padded:
+            requests, batch["q_lens"] = q_shape[0], lengths(self._device, q_shape[0], max_q_len)
         else:
-            requests = 1
-            whole.append(("q_indptr", None, rows[0]))
-        if not self._has_kv_lengths:
-            if len(k_shape) == 4 and "cache_rows" not in batch and k_shape[0] != requests:
-                raise ArgumentError(f"k has shape {list(k_shape)}; expected {requests} rows, one for each request")
-            whole.append(("kv_lens", requests, k_shape[1]) if len(k_shape) == 4 else ("kv_indptr", None, k_shape[0]))
+            requests, batch["q_indptr"] = 1, lengths(self._device, None, max_q_len)
 
-        keep = whole and may_keep and not self.kernels._native.is_capturing(stream)
-        for name, count, length in whole:
-            batch[name] = (
-                _lengths.kept(self._device, stream, count, length)
-                if keep
-                else _lengths.fresh(self._device, count, length)
-            )
-        return int(requests)
+        if not self._has_kv_lengths:
+            if len(k_shape) == 3:
+                batch["kv_indptr"] = lengths(self._device, None, k_shape[0])
+            elif k_shape[0] == requests or "cache_rows" in batch:
+                batch["kv_lens"] = lengths(self._device, requests, k_shape[1])
+            else:
+                raise ArgumentError(f"k has shape {list(k_shape)}; expected {requests} rows, one for each request")
+
+        table = batch.get("page_table", batch.get("page_indices"))
+        slots = k_shape[-3] * (k_shape[0] if len(k_shape) == 4 else 1)
+        room = prefill_keys(max_q_len, slots, *self._key_sizes, 0 if table is None else table.numel())
+        return batch, (requests, max_q_len * (q_shape[0] if is_padded else 1), max_q_len or 1, None, None, room)

@@ -1,7 +1,6 @@
 """The lengths of requests that use all their rows, as the tensors that a batch needs.
 
-Filling a tensor takes a launch, so a few are kept, as rows of tables that also hold the next lengths. They are never
-written again. Each serves only the stream that filled it, which makes it safe to read at once and to drop at any time.
+Filling a tensor takes a launch, so a few are kept, as rows of tables that also hold the next lengths.
 """
 
 from __future__ import annotations
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor, device
 
 _KEPT = 16
-_TABLE_ENTRIES = 16384  # With the tables that kept rows hold on to, that makes 2 MiB at most.
+_TABLE_ENTRIES = 16384  # 64 KiB, unless one row is longer.
 
 
 def fresh(where: device, requests: int | None, length: int) -> Tensor:
@@ -26,20 +25,17 @@ def fresh(where: device, requests: int | None, length: int) -> Tensor:
     return torch.full((requests,), length, dtype=torch.int32, device=where)
 
 
-def kept(where: device, stream: int | None, requests: int | None, length: int) -> Tensor:
-    """The same as `fresh`. `stream` is the current one. No CUDA graph may use the result, which it would outlive."""
-    fits = requests is None or 0 < requests <= _TABLE_ENTRIES
-    return _row(where, stream, requests, length) if fits else fresh(where, requests, length)
-
-
 @functools.lru_cache(_KEPT)
-def _row(where: device, stream: int | None, requests: int | None, length: int) -> Tensor:
+def kept(where: device, requests: int | None, length: int) -> Tensor:
+    """The same as `fresh`, for the default stream only. Nothing may write to it."""
     rows = _TABLE_ENTRIES // (requests or 2)
-    return _table(where, stream, requests, length - length % rows, rows)[length % rows]
+    if rows <= 1:
+        return fresh(where, requests, length)
+    return _table(where, requests, length - length % rows, rows)[length % rows]
 
 
 @functools.lru_cache(_KEPT)
-def _table(where: device, stream: int | None, requests: int | None, first: int, rows: int) -> Tensor:
+def _table(where: device, requests: int | None, first: int, rows: int) -> Tensor:
     torch = _torch.loaded()
     lengths = torch.arange(first, first + rows, dtype=torch.int32, device=where)[:, None]
     return lengths * fresh(where, None, 1) if requests is None else lengths.expand(rows, requests).contiguous()

@@ -6,6 +6,8 @@ strides and addresses: where those call for a copy the kernels refuse them, and 
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,37 +23,40 @@ if TYPE_CHECKING:
 _DIMS = {**dict.fromkeys(_fields.attention_inputs(), 0), "q": 2, "k": 2, "v": 1, "q_rope": 1, "selected": 1}
 _PAGED_DIMS = {**_DIMS, "k": 3}
 
+Results = tuple["Tensor", "Tensor | None"]
+
 _layers: dict[Hashable, Layer] = {}
 
 
-class Call:
-    """The arguments of a call by name, among them the hooks' inputs under flat names."""
+def signature(arguments: dict[str, Any]) -> Hashable:
+    """None for a call that cannot be remembered, as under a tracer. The hooks' inputs have flat names."""
+    torch = sys.modules.get("torch")
+    if torch is None or _torch.is_tracing() or torch._C._are_functorch_transforms_active():
+        return None
+    is_paged = arguments.get("page_table") is not None or arguments.get("page_indptr") is not None
+    summary = _core.signature(arguments, _PAGED_DIMS if is_paged else _DIMS, *_torch_types())
+    if summary and (emulated_archs or torch._C._is_any_autocast_enabled()):
+        return summary, *emulated_archs[-1:], *_torch.autocast_dtypes()
+    return summary
 
-    __slots__ = ("_arguments", "_signature")
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self._arguments = arguments
-        self._signature: Hashable = None
-        torch = _torch.loaded()
-        if torch is None or torch._C._are_functorch_transforms_active():
-            return
-        is_paged = arguments.get("page_table") is not None or arguments.get("page_indptr") is not None
-        plain = (torch.Tensor, torch.nn.Parameter)
-        if summary := _core.signature(arguments, _PAGED_DIMS if is_paged else _DIMS, plain, torch.dtype):
-            self._signature = (summary, _torch.autocast_state(), *emulated_archs[-1:])
+@functools.cache
+def _torch_types() -> tuple[tuple[type, ...], type]:
+    torch = _torch.loaded()
+    return (torch.Tensor, torch.nn.Parameter), torch.dtype
 
-    def repeat(self, with_lse: bool, may_keep: bool) -> tuple[Tensor, Tensor | None] | None:
-        """The results, or None if the call must take the long way, which also finds the words for a refusal."""
-        layer = _layers.get(self._signature)
-        if layer is None or _torch.needs_gradients(self._arguments.values()):
-            return None
-        try:
-            return layer.attend(self._arguments, with_lse, may_keep)
-        except ArgumentError:
-            return None
 
-    def remember(self, layer: Layer, adapted: Mapping[str, Tensor]) -> None:
-        if self._signature and all(
-            tensor is self._arguments.get(name) or name.startswith("scalars.") for name, tensor in adapted.items()
-        ):
-            _layers[self._signature] = layer
+def repeat(key: Hashable, arguments: Mapping[str, Any], with_lse: bool) -> Results | None:
+    """None if the call must take the long way, which also finds the words for a refusal."""
+    layer = _layers.get(key)
+    if layer is None or _torch.needs_gradients(arguments.values()):
+        return None
+    try:
+        return layer.attend(arguments, with_lse)
+    except ArgumentError:
+        return None
+
+
+def remember(key: Hashable, arguments: Mapping[str, Any], layer: Layer, adapted: Mapping[str, Tensor]) -> None:
+    if all(tensor is arguments.get(name) or name.startswith("scalars.") for name, tensor in adapted.items()):
+        _layers[key] = layer

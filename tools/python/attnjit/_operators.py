@@ -21,9 +21,9 @@ Pair = tuple[torch.Tensor, torch.Tensor]
 def _attention(options: str, names: str, tensors: Sequence[torch.Tensor]) -> Pair:
     """`attnjit.attention`, with the spec's keys as JSON."""
     given = named(names, tensors)
-    call = _memo.Call({"": options, **given})
-    # Inductor may run this in the memory pool of its CUDA graphs, where nothing but the results may stay.
-    return call.repeat(True, may_keep=False) or _eager.attend(options, given, True, may_keep=False, call=call)
+    arguments = {"": options, **given}
+    key = _memo.signature(arguments)
+    return _memo.repeat(key, arguments, True) or _eager.attend(options, given, True, key, arguments)
 
 
 @_attention.register_fake

@@ -55,12 +55,10 @@ def stream_handle(stream: Any, gpu: int | None) -> int | None:
     return int(torch._C._cuda_getCurrentRawStream(gpu))  # The public way builds a Stream, which takes microseconds.
 
 
-def autocast_state() -> tuple[Any, ...]:
-    """The dtypes that autocast gives on a GPU and on the CPU."""
-    torch = sys.modules["torch"]
-    if not torch._C._is_any_autocast_enabled():
-        return ()
-    return tuple(torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu"))
+def autocast_dtypes() -> list[Any]:
+    """What autocast gives on a GPU and on the CPU, or False where it is off."""
+    torch = loaded()
+    return [torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu")]
 
 
 def needs_gradients(values: Iterable[Any]) -> bool:

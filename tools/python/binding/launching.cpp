@@ -77,21 +77,6 @@ void run(const Kernels& kernels, const Step& step, const nb::dict& given, bool z
   step.workspace.use([&] { kernels.dispatch.run(resumed, args, views.stream()); });
 }
 
-/// `schedule` and `run` in one call.
-void attend(const Kernels& kernels, const nb::dict& given_batch, const CapacityTuple& fields, nb::handle memory,
-            const nb::dict& given, StreamHandle stream) {
-  Views views(kernels.site, stream);
-  Batch batch;
-  AttentionArgs args;
-  read_tensors(views, given_batch, batch);
-  const StagedWorkspace workspace(kernels.site, views.workspace(memory));
-  const Capacity capacity = to_capacity(fields);
-  read_tensors(views, given, args);
-  const Dispatch& dispatch = kernels.dispatch;
-  workspace.use(
-      [&] { dispatch.run(dispatch.schedule(batch, capacity, workspace.get(), views.stream()), args, views.stream()); });
-}
-
 void merge(const Kernels& kernels, const nb::dict& given, StreamHandle stream) {
   Views views(kernels.site, stream);
   MergeArgs args;
@@ -126,11 +111,6 @@ void bind_launching(nb::module_& m) {
       .def("schedule", &schedule)
       .def("survey", &survey)
       .def("run", &run)
-      .def("attend", &attend)
-      .def("is_capturing",
-           [](const Kernels& kernels, StreamHandle stream) {
-             return kernels.site.device->is_capturing(reinterpret_cast<Stream>(stream.value_or(0)));
-           })
       .def("merge", &merge)
       .def("check", with_batch(&Dispatch::check))
       .def("select", with_batch(&Dispatch::select))
