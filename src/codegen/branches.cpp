@@ -61,6 +61,7 @@ bool returns(const Lines& body, std::size_t indent) {
 
 /// Simplifies what a statement of one line assigns or returns.
 void simplify_value(std::string& line, const Conditions& conditions) {
+  if (line.find('=') == std::string::npos && line.find("return") == std::string::npos) return;
   const std::string outline = outline_of(code_of(line));
   if (!trim(outline).ends_with(';')) return;
   for (const std::string_view lead : {" return ", " = "}) {
@@ -74,7 +75,7 @@ void simplify_value(std::string& line, const Conditions& conditions) {
 void drop_from(Lines& lines, Conditions& conditions) {
   for (std::size_t i = 0; i < lines.size();) {
     const std::string code = code_of(lines[i]);
-    if (std::ranges::none_of(code, is_capital)) {
+    if (std::ranges::none_of(code, [](char c) { return is_capital(c); })) {
       ++i;
       continue;
     }

@@ -1,15 +1,23 @@
 #include "codegen/syntax.h"
 
 #include <algorithm>
+#include <array>
 
 #include "support/text.h"
 
 namespace attnjit::detail {
 namespace {
 
-constexpr auto in_word = [](char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
-};
+/// For each character, whether it is among `members`.
+constexpr auto one_of(std::string_view members) {
+  std::array<bool, 256> table{};
+  for (const unsigned char c : members) table[c] = true;
+  return table;
+}
+
+constexpr auto word_characters = one_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+constexpr auto brackets = one_of("()[]{}<>");
+constexpr auto in_word = [](unsigned char c) { return word_characters[c]; };
 
 /// Just past the next `end`, or the end of the text.
 std::size_t after(std::string_view text, std::string_view end, std::size_t from) {
@@ -54,15 +62,22 @@ std::vector<std::string_view> words_of(std::string_view code) {
 std::string outline_of(std::string_view code) {
   std::string outline(code);
   std::string open;
+  std::size_t inside = 0;  // Where the outermost bracket's content starts.
   for (std::size_t at = 0; at < code.size(); ++at) {
     const char c = code[at];
+    if (!brackets[static_cast<unsigned char>(c)]) continue;
     const char before = at > 0 ? code[at - 1] : ' ';
     const bool closes_template = c == '>' && open.ends_with('<') && before != ' ' && before != '-';
-    if (!open.empty() && (c == ')' || c == ']' || c == '}' || closes_template)) open.pop_back();
-    if (!open.empty()) outline[at] = ' ';
     const bool opens_template = c == '<' && (in_word(before) || code.substr(0, at).ends_with("template "));
-    if (c == '(' || c == '[' || c == '{' || opens_template) open += c;
+    if (!open.empty() && (c == ')' || c == ']' || c == '}' || closes_template)) {
+      open.pop_back();
+      if (open.empty()) std::fill(outline.begin() + inside, outline.begin() + at, ' ');
+    } else if (c == '(' || c == '[' || c == '{' || opens_template) {
+      if (open.empty()) inside = at + 1;
+      open += c;
+    }
   }
+  if (!open.empty()) std::fill(outline.begin() + inside, outline.end(), ' ');
   return outline;
 }
 
