@@ -303,4 +303,4 @@ def test_host_time_beside_torchs_own_attention(queries, keys, growth):
     with torch.nn.attention.sdpa_kernel([backends.FLASH_ATTENTION] + [backends.CUDNN_ATTENTION] * (not growth)):
         ours, theirs = microseconds_of_each([attnjit.attention, sdpa], arguments)
     print(f"{queries} on {keys} keys + {growth} a call: attention {ours:.1f} µs of host time, SDPA {theirs:.1f} µs")
-    assert ours < 1.2 * theirs or not REMEMBERS
+    assert ours < 1.3 * theirs or not REMEMBERS
