@@ -8,6 +8,9 @@ _Stream = int | None
 _Capacity = tuple[int | None, ...]
 
 def version() -> str: ...
+def signature(
+    arguments: Mapping[str, Any], tensor_dims: Mapping[str, int], tensor_types: tuple[type, ...], dtype_type: type, /
+) -> bytes | None: ...
 def tensor_fields() -> dict[str, list[tuple[str, str, bool]]]: ...
 
 class Spec:

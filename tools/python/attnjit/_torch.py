@@ -55,6 +55,16 @@ def stream_handle(stream: Any, gpu: int | None) -> int | None:
     return int(torch._C._cuda_getCurrentRawStream(gpu))  # The public way builds a Stream, which takes microseconds.
 
 
+def autocast_dtypes() -> list[Any]:
+    """What autocast gives on a GPU and on the CPU, or False where it is off."""
+    torch = loaded()
+    return [torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) for kind in ("cuda", "cpu")]
+
+
+def needs_gradients(values: Iterable[Any]) -> bool:
+    return sys.modules["torch"].is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values)
+
+
 def refuse_gradients(tensors: Iterable[tuple[str, Any]]) -> None:
     torch = sys.modules.get("torch")
     if torch is None or not torch.is_grad_enabled():
