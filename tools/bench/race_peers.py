@@ -155,7 +155,7 @@ def flash_infer_mma(x: Inputs) -> Call | None:
 
 
 def flash_infer_xqa(x: Inputs) -> Call | None:
-    """FlashInfer's other decode kernels, which also read an fp8 cache with bf16 queries."""
+    """FlashInfer's other decode kernels. Over an fp8 cache they take bf16 queries."""
     from flashinfer.decode import xqa_batch_decode_with_kv_cache
 
     if x.page_size not in (16, 32, 64, 128) or max(x.q_lens) > 1 or not x.needs <= {"fp8"} or x.q.itemsize == 1:
