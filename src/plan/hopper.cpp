@@ -65,7 +65,6 @@ int producer_registers(const HopperShape& shape) {
   if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
   if (shape.fp8() && shape.columns() > 128) return 24;
-  if (rotates_on_read(shape.spec)) return 56;
   return shape.wide ? 56 : 40;
 }
 
@@ -84,7 +83,9 @@ std::vector<Constant> register_choices(const HopperShape& shape, Tuner& tuner) {
                             groups == 2 ? "left as at launch" : "the rest of the register file")};
 }
 
-Constant loader_choice(Loader loader) {
+Constant loader_choice(const HopperShape& shape) {
+  const Loader loader = shape.loader;
+  if (shape.leaves_keys()) return Constant::file("LOADER", "hopper/load_transposed.cuh", "`copy` has transposed V");
   if (loader == Loader::tma)
     return Constant::file("LOADER", "hopper/load_tma.cuh", "pages hold whole groups of 8 rows");
   if (loader == Loader::gather) {
@@ -126,7 +127,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
                              choice("STAGES", shape.stages),
                              choice("QUERY_STAGES", shape.query_stages),
                              flag_choice("QUERIES_IN_REGISTERS", shape.queries_in_registers),
-                             loader_choice(shape.loader),
+                             loader_choice(shape),
                              choice("LOADERS", shape.loaders),
                          });
   if (shape.loader == Loader::preparing) recipe.choices.push_back(flag_choice("TMA_FETCHER", shape.tma_fetcher));
@@ -149,9 +150,8 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
                               tuner.pick(kernel_name(phase), "CARRY_STEPS", {512 / shape.keys.value}, 1, 4096).value,
                               "FP8 sums lose under 1% over this many"),
             choice("CARRY_BITS", shape.carry_bits)});
-    for (const char* x : {"XA", "XB"})
-      recipe.choices.push_back(choice(x, tuner.pick(kernel_name(phase), x, {0}, 0, 99)));
   }
+  for (const char* x : {"XA"}) recipe.choices.push_back(choice(x, tuner.pick(kernel_name(phase), x, {0}, 0, 99)));
   extend(recipe.choices, register_choices(shape, tuner));
   recipe.facts.push_back(
       Constant::flag("TAKES_TURNS", !shape.fp8() || tuner.pick(kernel_name(phase), "TURNS", {1}, 0, 1).value));
@@ -159,6 +159,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
+             {"using", "OwnSoftmax", shape.fp8() ? "class Fp8Softmax" : "class Softmax", ""},
              Constant::flag("VALUES_TRAIL", !shape.takes_turns_with_values()),
              Constant::flag("WIDENS_VALUES", shape.loader == Loader::latents),
              Constant::integer("COPIED_KEYS", shape.keys.value),

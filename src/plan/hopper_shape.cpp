@@ -142,6 +142,9 @@ Pick choose_fetcher(const HopperShape& shape, const char* kernel, Tuner& tuner) 
 
 Pick choose_parts(const HopperShape& shape, const char* kernel, Tuner& tuner) {
   const int most = shape.keys.value % 32 == 0 ? 2 : 1;
+  if (shape.takes_turns_with_values() && !shape.decode()) {
+    return tuner.pick(kernel, "PARTS", {1, "the sooner V is free, the sooner the next one loads"}, 1, most);
+  }
   const Pick parts = shape.keys.value == 64 ? Pick{2, "half of the softmax runs under the value products"}
                                             : Pick{1, "the softmax takes a step at once"};
   return tuner.pick(kernel, "PARTS", parts, shape.loader == Loader::latents ? 2 : 1, most);

@@ -51,23 +51,15 @@ class Softmax {
   DEVICE void weigh(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool first_step, Moved moved = {},
                     Pause pause = {}) {
     float added[2] = {};
-    if constexpr (FP8_PRODUCTS && XB > 0) {
-      Rescale rescale;
-      if constexpr (XB == 1) {
-        const Vector<float, 2> tops = maxima(scores, to_log2);
-        const bool saturates = fall != 0 || fmaxf(tops.at[0] - shift[0], tops.at[1] - shift[1]) > 8.8f - PEAK;
-        if (first_step || __builtin_expect(__any_sync(ALL_LANES, saturates), false)) rescale = follow(tops);
-      } else if (first_step || __builtin_expect(__any_sync(ALL_LANES, may_saturate(scores, to_log2)), false)) {
-        rescale = follow_maximum(scores, to_log2);
+    if (!first_step) exponentiate(weights, added, scores, to_log2, pause);
+    const bool too_large = fmaxf(added[0], added[1]) > LARGEST_SUM;  // no weight is above their sum
+    if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large), false)) {
+      Rescale rescale{{}, true};
+      UNROLL for (int r = 0; r < 2; ++r) {
+        rescale.factor[r] = move_shift(r, fmaxf(shift[r], quad_max(own_shift(r, scores, to_log2))));
       }
-      exponentiate(weights, added, scores, to_log2, pause);
       moved(rescale);
-    } else {
-      if (!first_step) exponentiate(weights, added, scores, to_log2, pause);
-      if (first_step || __builtin_expect(__any_sync(ALL_LANES, too_large(weights, added)), false)) {
-        moved(follow_maximum(scores, to_log2));
-        exponentiate(weights, added, scores, to_log2, Nothing{});
-      }
+      exponentiate(weights, added, scores, to_log2, Nothing{});
     }
     UNROLL for (int r = 0; r < 2; ++r) sum[r] += added[r];
   }
@@ -80,20 +72,7 @@ class Softmax {
     return rescale;
   }
 
-  // An FP8 weight below 2^-10 becomes 0, and a long tail of those can outweigh the keys that set the shift. So the next
-  // step is to lower the shift until the row's sum is 1/32 for each key to come, which bounds the loss at 1/32.
-  DEVICE void keep_tail(int steps_left) {
-    const float least = afresh(steps_left) * (KEYS / 32.0f);
-    if (__builtin_expect(__all_sync(ALL_LANES, 4 * fminf(sum[0], sum[1]) >= least), true)) return;
-    UNROLL for (int r = 0; r < 2; ++r) {
-      const float of_row = quad_sum(sum[r]);
-      if (__any_sync(ALL_LANES, of_row > 0 && of_row < least)) fall = __float_as_uint(-least);
-    }
-  }
-
- private:
-  static constexpr float LARGEST_SUM = SAME<ValueType, BF16> ? 0x1p48f : 0x1p15f;  // bf16 has the range of fp32
-
+ protected:
   template <int N, int WORDS, class Pause>
   DEVICE void exponentiate(u32 (&words)[WORDS], float (&added)[2], const float (&scores)[N], ToLog2 to_log2,
                            Pause pause) const {
@@ -107,46 +86,13 @@ class Softmax {
     to_operand(words, weights);
   }
 
-  template <int N> DEVICE bool may_saturate(const float (&scores)[N], ToLog2 to_log2) const {
-    bool may = fall != 0;
-    UNROLL for (int r = 0; r < 2; ++r) {
-      float largest;
-      if constexpr (XB == 1) {
-        float top[2];
-        UNROLL for (int c = 0; c < N / 2; ++c) {
-          top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
-        }
-        largest = fmaxf(top[0], top[1]);
-      } else {
-        int top[2] = {0, 0};
-        UNROLL for (int c = 0; c < N / 2; c += 2) {
-          top[c / 2 % 2] = max(max(top[c / 2 % 2], __float_as_int(scores[fragment_index(r, c)])),
-                               __float_as_int(scores[fragment_index(r, c + 1)]));
-        }
-        largest = __int_as_float(max(top[0], top[1]));
-      }
-      may |= fmaf(largest, to_log2.scale, to_log2.offset[r] - shift[r]) > 8.8f;
+  // The shift that this thread's scores of row r call for.
+  template <int N> DEVICE static float own_shift(int r, const float (&scores)[N], ToLog2 to_log2) {
+    float top[2];  // two chains run faster than one
+    UNROLL for (int c = 0; c < N / 2; ++c) {
+      top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
     }
-    return may;
-  }
-
-  template <int WORDS> DEVICE bool too_large(const u32 (&words)[WORDS], const float (&added)[2]) const {
-    if constexpr (!FP8_PRODUCTS) return fmaxf(added[0], added[1]) > LARGEST_SUM;  // no weight is above their sum
-    if constexpr (FP8_PRODUCTS) {
-      if constexpr (XA == 1) return false;
-    }
-    u32 carries = fall;  // an FP8 weight saturates at code 0x7e
-    UNROLL for (const u32 word : words) carries |= word + 0x02020202;
-    return (carries & 0x80808080) != 0;
-  }
-
-  // Lowers a row's shift until its sum is `least_sum`, as far as the tile allows, and gives the factor. The tile's
-  // largest weight is then a power of 2, so that equal weights round to themselves.
-  DEVICE float lower_shift(int r, float least_sum, float of_tile) {
-    const float share = quad_sum(sum[r]) * fast_reciprocal(least_sum);
-    const float wanted = shift[r] + fast_log2(share), above = fmaxf(wanted - of_tile, 0.0f);
-    const float next = !(share > 0 && share < 1) ? shift[r] : above < 32 ? of_tile + floorf(above) : wanted;
-    return move_shift(r, next);
+    return fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK);
   }
 
   DEVICE float move_shift(int r, float next) {
@@ -156,40 +102,6 @@ class Softmax {
     return factor;
   }
 
-  template <int N> DEVICE Rescale follow_maximum(const float (&scores)[N], ToLog2 to_log2) {
-    return follow(maxima(scores, to_log2));
-  }
-
-  // The shifts that this thread's scores call for.
-  template <int N> DEVICE static Vector<float, 2> maxima(const float (&scores)[N], ToLog2 to_log2) {
-    Vector<float, 2> shifts;
-    UNROLL for (int r = 0; r < 2; ++r) {
-      float top[2];  // two chains run faster than one
-      UNROLL for (int c = 0; c < N / 2; ++c) {
-        top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
-      }
-      shifts.at[r] = fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK);
-    }
-    return shifts;
-  }
-
-  DEVICE Rescale follow(Vector<float, 2> shifts) {
-    Rescale rescale{{}, true};
-    float of_tile[2];
-    UNROLL for (int r = 0; r < 2; ++r) {
-      of_tile[r] = quad_max(shifts.at[r]);
-      rescale.factor[r] = move_shift(r, fmaxf(shift[r], of_tile[r]));
-    }
-    if constexpr (FP8_PRODUCTS) {
-      if (__builtin_expect(fall != 0, false)) {
-        UNROLL for (int r = 0; r < 2; ++r) rescale.factor[r] *= lower_shift(r, -__uint_as_float(fall), of_tile[r]);
-      }
-      fall = 0;
-    }
-    return rescale;
-  }
-
-  // Minus the sum that `keep_tail` asks for, or 0. Its sign is the bit that marks a weight as too large, so the usual
-  // step needs no test for it.
-  u32 fall = 0;
+ private:
+  static constexpr float LARGEST_SUM = SAME<ValueType, BF16> ? 0x1p48f : 0x1p15f;  // bf16 has the range of fp32
 };

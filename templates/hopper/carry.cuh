@@ -1,8 +1,9 @@
 // FP8 products accumulate with about 13 bits, so a long sum would swallow its later terms. Every few steps the
 // accumulator is moved to a total in shared memory. What a total of 16 bits cannot hold stays in the accumulator.
 #pragma once
-#include "attention/softmax.cuh"
 #include "hopper/shared.cuh"
+#include "ptx/math.cuh"
+#include "ptx/wgmma.cuh"
 
 struct Carry {
   static constexpr int WIDTH = 128 / CARRY_BITS, VECTORS = COLUMNS / 2 / WIDTH;
@@ -11,20 +12,20 @@ struct Carry {
   bool holds_sum = false;
   float shift[2];  // that the total is relative to
 
-  // Whether it has taken all of the accumulator's sum.
-  DEVICE bool take(float (&out)[COLUMNS / 2], Softmax& softmax, int step, int steps_left) {
-    if (step % CARRY_STEPS != CARRY_STEPS - 1) return false;
-    give_back(out, softmax);
+  DEVICE static bool is_due(int step) { return step % CARRY_STEPS == CARRY_STEPS - 1; }
+
+  // The accumulator is relative to `shift_of_out`.
+  DEVICE void take(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {
+    give_back(out, shift_of_out);
+    if constexpr (CARRY_BITS == 16) pin(out);  // or ptxas holds some sums twice, and spills
     UNROLL for (int i = 0; i < VECTORS; ++i) total(i) = take_vector(out + WIDTH * i);
-    UNROLL for (int r = 0; r < 2; ++r) shift[r] = softmax.shift[r];
+    UNROLL for (int r = 0; r < 2; ++r) shift[r] = shift_of_out[r];
     holds_sum = true;
-    softmax.keep_tail(steps_left);
-    return CARRY_BITS == 32;
   }
 
-  DEVICE void give_back(float (&out)[COLUMNS / 2], const Softmax& softmax) {
+  DEVICE void give_back(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {
     if (!holds_sum) return;
-    const float factor[2] = {fast_exp2(shift[0] - softmax.shift[0]), fast_exp2(shift[1] - softmax.shift[1])};
+    const float factor[2] = {fast_exp2(shift[0] - shift_of_out[0]), fast_exp2(shift[1] - shift_of_out[1])};
     UNROLL for (int i = 0; i < VECTORS; ++i) {
       const Vector<u32, 4> held = total(i);
       UNROLL for (int j = 0; j < WIDTH; ++j) out[WIDTH * i + j] += value_of(held, j) * factor[j / 2 % 2];

@@ -6,6 +6,7 @@
 #include "attention/stream_order.cuh"
 #include "hopper/arrivals.cuh"
 #include "hopper/carry.cuh"
+#include "hopper/fp8_softmax.cuh"
 #include "hopper/handover.cuh"
 #include "hopper/products.cuh"
 #include "ptx/matrix.cuh"
@@ -53,7 +54,11 @@ class Consumer {
     UNROLL for (int i = 0; i < SEEN / 2; ++i) seen[i] = scores[i];
     scorer.apply(p, *item, seen, step);
     if constexpr (LOADS_EARLY) prepare_next_step();
-    softmax.weigh(words, seen, scorer.to_log2(), true);
+    if constexpr (FP8_PRODUCTS) {
+      softmax.weigh_step(words, seen, scorer.to_log2(), true);
+    } else {
+      softmax.weigh(words, seen, scorer.to_log2(), true);
+    }
     UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) weights[i] = i < WORDS ? words[i % WORDS] : 0;
   }
 
@@ -68,9 +73,11 @@ class Consumer {
     if constexpr (Scorer::LOADS && !LOADS_EARLY) scorer.prepare(p, *item, walk.step());
     take_turn<true>();
     multiply_keys();
-    if constexpr (FP8_PRODUCTS && XA >= 3) {
-      if (!out_is_empty)
-        out_is_empty = carry.take(out, softmax, walk.number + (XA == 3 ? 0 : group), walk.steps_left());
+    if constexpr (FP8_PRODUCTS && XA == 3) {
+      if (!out_is_empty && Carry::is_due(walk.number + 1)) {
+        carry.take(out, softmax.shift);
+        out_is_empty = CARRY_BITS == 32;
+      }
     }
     multiply_values();
     if constexpr (!HOLDS_TURN) pass_turn();
@@ -83,12 +90,30 @@ class Consumer {
       if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);
       await_values<0>();
     };
-    softmax.weigh(
-        weights, scores, scorer.to_log2(), false, [&](const Rescale& by) { by.apply(out); }, pause);
-    out_is_empty = false;
-    // The groups do this at different steps.
-    if constexpr (FP8_PRODUCTS && XA < 3)
-      out_is_empty = carry.take(out, softmax, walk.number + (XA == 2 ? 0 : group), walk.steps_left());
+    if constexpr (FP8_PRODUCTS) {
+      const bool carries = Carry::is_due(walk.number + (XA == 0 ? group : 0));
+      const float old_shift[2] = {softmax.shift[0], softmax.shift[1]};
+      const Rescale rescale = softmax.weigh_step(weights, scores, scorer.to_log2(), carries, pause);
+      if constexpr (XA == 3) {
+        rescale.apply(out);
+        out_is_empty = false;
+      } else if constexpr (CARRY_BITS == 16) {
+        rescale.apply(out);
+        if (carries) carry.take(out, softmax.shift);
+        out_is_empty = false;
+      } else {
+        out_is_empty = carries;
+        if (carries) {
+          carry.take(out, old_shift);
+        } else {
+          rescale.apply(out);
+        }
+      }
+    } else {
+      softmax.weigh(
+          weights, scores, scorer.to_log2(), false, [&](const Rescale& by) { by.apply(out); }, pause);
+      out_is_empty = false;
+    }
     if constexpr (Walk::DEAD_KEYS_AFTER_FIRST_STEP) ready_values(walk.step());
   }
 
@@ -105,7 +130,7 @@ class Consumer {
     pass_turn();
     if (OPENS_EARLY && more) open_item();
     await_values<1>();
-    if constexpr (FP8_PRODUCTS) carry.give_back(out, softmax);
+    if constexpr (FP8_PRODUCTS) carry.give_back(out, softmax.shift);
     write_rows(p, done, warp_row, 0, out, softmax);
     if (more) {
       begin_item();
@@ -190,7 +215,7 @@ class Consumer {
   Walk walk;
   bool out_is_empty;
   Scorer scorer;
-  Softmax softmax;
+  OwnSoftmax softmax;
   Carry carry;
 
   u32 queries[4 * QK_SLICES];

@@ -9,18 +9,35 @@ struct Prefix {
   int total;
 };
 
-// `warp_sums` is shared memory that no thread may still be reading.
-DEVICE Prefix block_prefix(int value, int (&warp_sums)[WARPS]) {
-  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  int running = value;
-  UNROLL for (int distance = 1; distance < 32; distance *= 2) {
-    const int earlier = __shfl_up_sync(ALL_LANES, running, distance);
-    if (lane >= distance) running += earlier;
+// A sum in two halves, with a barrier between them that several sums can share.
+class BlockSum {
+ public:
+  // `of_warps` is shared memory that no thread may still be reading.
+  DEVICE BlockSum(int value, int (&of_warps)[WARPS]) : warp_sums(of_warps) {
+    const int lane = threadIdx.x % 32;
+    int running = value;
+    UNROLL for (int distance = 1; distance < 32; distance *= 2) {
+      const int earlier = __shfl_up_sync(ALL_LANES, running, distance);
+      if (lane >= distance) running += earlier;
+    }
+    if (lane == 31) of_warps[threadIdx.x / 32] = running;
+    before = running - value;
   }
-  if (lane == 31) warp_sums[warp] = running;
+
+  DEVICE Prefix finish() const {
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, sum = lane < WARPS ? warp_sums[lane] : 0;
+    return {__reduce_add_sync(ALL_LANES, lane < warp ? sum : 0) + before, __reduce_add_sync(ALL_LANES, sum)};
+  }
+
+ private:
+  const int* warp_sums;
+  int before;  // within the warp
+};
+
+DEVICE Prefix block_prefix(int value, int (&warp_sums)[WARPS]) {
+  const BlockSum sum(value, warp_sums);
   __syncthreads();
-  const int sum = lane < WARPS ? warp_sums[lane] : 0;
-  return {__reduce_add_sync(ALL_LANES, lane < warp ? sum : 0) + running - value, __reduce_add_sync(ALL_LANES, sum)};
+  return sum.finish();
 }
 
 DEVICE float warp_sum(float value) {

@@ -120,8 +120,9 @@ DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, Cutting& cut
     const int own_items = items_of(rows_of(p, plan.request), tile_rows(plan.list, copied));
     const KeySpan live = live_keys(plan.request, plan.positions);
     const bool is_prefill = plan.list == PREFILL_LIST && own_items > 0;
-    const Prefix wholes = block_prefix(own_items, round.item_sums);
+    const BlockSum items(own_items, round.item_sums);
     const Prefix steps = block_prefix(is_prefill ? tiles_to<PREFILL_KEYS>(live.end - live.begin) : 0, round.step_sums);
+    const Prefix wholes = items.finish();
     plan.steps_before = count.prefill_steps + steps.before;
     round.plans[threadIdx.x] = plan;
     round.first_item[threadIdx.x] = wholes.before;

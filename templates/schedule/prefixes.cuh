@@ -23,7 +23,7 @@ struct TreeSearch {
     int table, leader, first_page;
   } followers[THREADS];
   int tables[THREADS];  // where each request's starts
-  int sums[WARPS];
+  int follower_count;
 };
 
 // How many requests fit the rows of one item.
@@ -59,8 +59,8 @@ DEVICE int first_difference(const int* one, const int* other, int first, int end
   return end;
 }
 
-DEVICE void compare_tables(const int* table, TreeSearch& search, int followers) {
-  ROLLED for (int i = threadIdx.x / 32; i < followers; i += WARPS) {
+DEVICE void compare_tables(const int* table, TreeSearch& search) {
+  ROLLED for (int i = threadIdx.x / 32; i < search.follower_count; i += WARPS) {
     const auto [own, leader, first_page] = search.followers[i];
     int& common = search.common_pages[leader];
     const int end = __shfl_sync(ALL_LANES, threadIdx.x % 32 == 0 ? atomicAdd(&common, 0) : 0, 0);
@@ -83,18 +83,18 @@ DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, TreeSe
     search.sizes[thread] = 1;
     search.common_pages[thread] = reach;
     search.tables[thread] = plan.request.kv_start;
+    if (thread == 0) search.follower_count = 0;
     __syncthreads();
 
     const int leader = goes_on ? find_leader(search, branch.name, page) : thread;
-    const Prefix followers = block_prefix(leader != thread, search.sums);
-    if (followers.total == 0) return level > 0;
     if (leader != thread) {
-      search.followers[followers.before] = {plan.request.kv_start, leader, branch.pages};
+      search.followers[atomicAdd(&search.follower_count, 1)] = {plan.request.kv_start, leader, branch.pages};
       atomicAdd(&search.sizes[leader], 1);
       atomicMin(&search.common_pages[leader], reach);
     }
     __syncthreads();
-    compare_tables(p.batch.k_table, search, followers.total);
+    if (search.follower_count == 0) return level > 0;
+    compare_tables(p.batch.k_table, search);
     __syncthreads();
 
     const int size = search.sizes[leader];

@@ -46,24 +46,49 @@ DEVICE int bucket_of(const ItemCost& cost, int splits, const Candidate& choice, 
   return (cost.list == DECODE_LIST ? 0 : sections.of(cost) * levels) + level;
 }
 
+// Reads the costs of a thread's items, each while it works on the one before.
+struct CostReader {
+  const ItemCost* costs;
+  int count;
+  ItemCost next{};
+
+  DEVICE CostReader(const ScheduleParams& p, int wholes) : costs(p.costs), count(wholes) {
+    take(threadIdx.x - THREADS);
+  }
+
+  DEVICE ItemCost take(int index) {
+    const ItemCost own = next;
+    if (index + THREADS < count) next = load(costs + index + THREADS);
+    return own;
+  }
+};
+
 struct Placement {
   int list, splits, first;
   bool partial, chained;
 };
 
-// A warp copies 32 adjacent items, each to where its lane says, unless that is null.
-DEVICE void copy_items(WorkItem* own_place, const WorkItem* from) {
-  ItemPiece pieces[ITEM_PIECES], *places[ITEM_PIECES];
-  UNROLL for (int i = 0; i < ITEM_PIECES; ++i) {
-    const int piece = 32 * i + threadIdx.x % 32;
-    const u64 place = __shfl_sync(ALL_LANES, reinterpret_cast<u64>(own_place), piece / ITEM_PIECES);
-    places[i] = place == 0 ? nullptr : reinterpret_cast<ItemPiece*>(place) + piece % ITEM_PIECES;
-    if (places[i]) pieces[i] = load(reinterpret_cast<const ItemPiece*>(from) + piece);
+// A warp's copy of 32 adjacent items.
+class ItemBundle {
+ public:
+  DEVICE ItemBundle(const WorkItem* from, int count) {
+    UNROLL for (int i = 0; i < ITEM_PIECES; ++i) {
+      pieces[i] = load(reinterpret_cast<const ItemPiece*>(from) + min(number(i), min(count, 32) * ITEM_PIECES - 1));
+    }
   }
-  UNROLL for (int i = 0; i < ITEM_PIECES; ++i) {
-    if (places[i]) store(places[i], pieces[i]);
+
+  // Each lane says where its item goes, unless that is negative.
+  DEVICE void write(WorkItem* to, int own_place) const {
+    UNROLL for (int i = 0; i < ITEM_PIECES; ++i) {
+      const int place = __shfl_sync(ALL_LANES, own_place, number(i) / ITEM_PIECES);
+      if (place >= 0) store(reinterpret_cast<ItemPiece*>(to + place) + number(i) % ITEM_PIECES, pieces[i]);
+    }
   }
-}
+
+ private:
+  DEVICE static int number(int i) { return 32 * i + threadIdx.x % 32; }
+  ItemPiece pieces[ITEM_PIECES];
+};
 
 // Tells `combine` where the partial results are. It finds those of a shared item through its members.
 DEVICE void note_partials(const ScheduleParams& p, Shared& shared, int index, int list, WorkItem& item) {
@@ -127,8 +152,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   const Sections sections(reach, count.prefill_steps);
 
   // Takes room in the item's bucket for all of its splits.
-  const auto place = [&](int index) {
-    const ItemCost cost = load(p.costs + index);
+  const auto place = [&](const ItemCost& cost) {
     const Candidate choice = cost.list == DECODE_LIST ? decode : prefill;
     const int splits = choice.rule.splits(cost);
     if (CLEARS_EMPTY_ITEMS && splits == 0) return Placement{};
@@ -137,7 +161,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     return Placement{cost.list, splits, atomicAdd(&bucket, apart), is_partial(cost, splits), apart < splits};
   };
 
-  ROLLED for (int i = thread; i < count.wholes; i += THREADS) place(i);
+  CostReader first_pass(p, count.wholes), second_pass = first_pass;
+  ROLLED for (int i = thread; i < count.wholes; i += THREADS) place(first_pass.take(i));
   __syncthreads();
   UNROLL for (int list = 0; list < LISTS; ++list) {
     const Prefix places = block_prefix(shared.buckets[list][thread], shared.bucket_sums[list]);
@@ -147,13 +172,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   }
   __syncthreads();
   ROLLED for (int first = 32 * warp; first < count.wholes; first += THREADS) {
+    const ItemBundle bundle(p.wholes + first, count.wholes - first);
     const int index = first + thread % 32;
-    const Placement placement = index < count.wholes ? place(index) : Placement{};
+    const Placement placement = index < count.wholes ? place(second_pass.take(index)) : Placement{};
     const bool as_it_is = placement.splits == 1 && !placement.partial;
-    copy_items(as_it_is
-                   ? (placement.list == DECODE_LIST ? p.items[DECODE_LIST] : p.items[PREFILL_LIST]) + placement.first
-                   : nullptr,
-               p.wholes + first);
+    UNROLL for (int list = 0; list < LISTS; ++list) {
+      const bool goes_here = as_it_is && placement.list == list;
+      if (__any_sync(ALL_LANES, goes_here)) bundle.write(p.items[list], goes_here ? placement.first : -1);
+    }
     if (index < count.wholes && !as_it_is) write_splits(p, shared, index, placement);
   }
   __syncthreads();

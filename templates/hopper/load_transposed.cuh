@@ -1,0 +1,31 @@
+// For FP8 products: loads K from the cache with TMA, and V from its transposed copy.
+#pragma once
+#include "hopper/boxes.cuh"
+#include "hopper/copy_source.cuh"
+#include "hopper/handover.cuh"
+
+struct Loader {
+  static constexpr int ARRIVALS = 1;               // at a stage's barrier, when it is full
+  static constexpr bool FENCES = true;             // whether a full stage is ready for wgmma
+  static constexpr bool LEAVES_DEAD_KEYS = false;  // whether their values can be other than 0
+
+  struct Source : BoxSource {
+    int place;  // of V
+
+    template <bool EARLY = false> DEVICE static Source find(const WorkItem& item, const Step& step, const int* table) {
+      return {BoxSource::find<EARLY>(item, step, table), place_in_copy(item, step)};
+    }
+  };
+
+  const AttentionParams& p;
+  KeyRing keys = key_ring(), values = value_ring();
+  ItemSender sender;
+
+  DEVICE explicit Loader(const AttentionParams& params) : p(params) {}
+
+  DEVICE void open_item() { sender.send(p); }
+  DEVICE void load_keys(const Source& source) { load_boxes<HEAD_DIM>(source, p.k_map, keys); }
+  DEVICE void load_values(const Source& source) { load_copied<false>(p, source.place, values); }
+
+  DEVICE void drain() {}
+};
