@@ -21,6 +21,7 @@ Pick preferred_reads(const HopperShape& shape) {
   if (rotates_on_read(spec) || (shape.fp8() && shape.columns() > 128))
     return {4, "a step with no copy takes twice as long"};
   if (bits(*spec.kv_dtype) < 8 || spec.kv_scales) return {8, "a step with no copy takes half as long again"};
+  if (shape.fp8()) return {32, "a step with no copy takes a tenth longer"};
   return {24, "a step with no copy takes a fifth longer"};
 }
 
@@ -66,6 +67,7 @@ Recipe copy_recipe(const HopperShape& shape, const Target& target, int least_rea
 std::optional<CopyRecipes> plan_copy(const Spec& spec, const Target& target, Tuner& tuner) {
   if (!can_copy(spec, target)) return std::nullopt;
   const HopperShape shape = choose_hopper_shape(spec, Phase::prefill_copied, target, tuner);
+  if (shape.fp8() && !shape.built_in_scores()) return std::nullopt;  // no registers are left for wider steps
   const Pick reads = tuner.pick("schedule", "COPY_LEAST_READS", preferred_reads(shape), 0, 1 << 20);
   return CopyRecipes{copy_recipe(shape, target, reads.value), plan_hopper(spec, Phase::prefill_copied, target, tuner),
                      reads};

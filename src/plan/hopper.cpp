@@ -5,6 +5,7 @@
 #include "plan/facts.h"
 #include "plan/hopper_shape.h"
 #include "plan/walk.h"
+#include "support/formatted.h"
 
 namespace attnjit::detail {
 namespace {
@@ -16,13 +17,14 @@ bool bound_by_softcap(const HopperShape& shape) {
 
 /// How many of a step's exponentials are taken before the previous step's weights have left their registers.
 Pick preferred_head_start(const HopperShape& shape) {
+  if (shape.maxima_first()) {
+    return shape.columns() > 128 ? Pick{0, "the search for the maxima runs under the value product"}
+                                 : Pick{shape.keys.value / 2 - 4, "exponentials take the registers of their scores"};
+  }
   const bool pays = shape.consumer_groups() < 3 && shape.built_in_scores() && !bound_by_softcap(shape) &&
                     (shape.loader != Loader::preparing || shape.fp8());
-  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24
-                    : shape.fp8() && shape.columns() > 128 ? 0
-                                                           : 12) -
-                   (has_alibi(shape.spec) ? 12 : 0);
-  if (!pays || room <= 0) return {0, "the softmax waits for the value product"};
+  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec) ? 12 : 0);
+  if (!pays || room == 0) return {0, "the softmax waits for the value product"};
   return {std::min(room, shape.keys.value / 2 - 4),
           "exponentials that run under the value product, in spare registers"};
 }
@@ -64,7 +66,7 @@ int producer_registers(const HopperShape& shape) {
   if (shape.loader == Loader::latents) return 88;
   if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
-  if (shape.fp8() && shape.columns() > 128) return 24;
+  if (shape.maxima_first()) return 24;
   return shape.wide ? 56 : 40;
 }
 
@@ -84,22 +86,25 @@ std::vector<Constant> register_choices(const HopperShape& shape, Tuner& tuner) {
 }
 
 Constant loader_choice(const HopperShape& shape) {
-  const Loader loader = shape.loader;
-  if (shape.leaves_keys()) return Constant::file("LOADER", "hopper/load_transposed.cuh", "`copy` has transposed V");
-  if (loader == Loader::tma)
-    return Constant::file("LOADER", "hopper/load_tma.cuh", "pages hold whole groups of 8 rows");
-  if (loader == Loader::gather) {
-    return Constant::file("LOADER", "hopper/load_gather.cuh", "TMA needs runs of 8 adjacent rows");
+  const auto file = [](const char* name, const char* reason) {
+    return Constant::file("LOADER", formatted("hopper/load_{}.cuh", name), reason);
+  };
+  switch (shape.loader) {
+    case Loader::tma:
+      return file("tma", "pages hold whole groups of 8 rows");
+    case Loader::gather:
+      return file("gather", "TMA needs runs of 8 adjacent rows");
+    case Loader::copied:
+      return shape.leaves_keys() ? file("transposed", "`copy` has transposed V")
+                                 : file("copied", "`copy` has prepared the tiles");
+    case Loader::latents:
+      return file("latents", "only the values must be widened");
+    case Loader::widening:
+      return file("widening", "K must be widened, and there is no room to stage it");
+    case Loader::preparing:
+      break;
   }
-  if (loader == Loader::copied)
-    return Constant::file("LOADER", "hopper/load_copied.cuh", "`copy` has prepared the tiles");
-  if (loader == Loader::latents)
-    return Constant::file("LOADER", "hopper/load_latents.cuh", "only the values must be widened");
-  if (loader == Loader::widening) {
-    return Constant::file("LOADER", "hopper/load_widening.cuh", "K must be widened, and there is no room to stage it");
-  }
-  return Constant::file("LOADER", "hopper/load_prepared.cuh",
-                        "K or V must be widened, rotated or transposed on the way");
+  return file("prepared", "K or V must be widened, rotated or transposed on the way");
 }
 
 }  // namespace
@@ -146,20 +151,16 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   if (shape.loader == Loader::preparing) recipe.choices.push_back(choice("LOOKAHEAD", shape.lookahead));
   if (shape.fp8()) {
     extend(recipe.choices,
-           {Constant::integer("CARRY_STEPS",
-                              tuner.pick(kernel_name(phase), "CARRY_STEPS", {512 / shape.keys.value}, 1, 4096).value,
-                              "FP8 sums lose under 1% over this many"),
+           {Constant::integer("CARRY_STEPS", 512 / shape.keys.value, "FP8 sums lose under 1% over this many"),
             choice("CARRY_BITS", shape.carry_bits)});
   }
-  for (const char* x : {"XA"}) recipe.choices.push_back(choice(x, tuner.pick(kernel_name(phase), x, {0}, 0, 99)));
   extend(recipe.choices, register_choices(shape, tuner));
-  recipe.facts.push_back(
-      Constant::flag("TAKES_TURNS", !shape.fp8() || tuner.pick(kernel_name(phase), "TURNS", {1}, 0, 1).value));
 
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
-             {"using", "OwnSoftmax", shape.fp8() ? "class Fp8Softmax" : "class Softmax", ""},
+             Constant::flag("MAXIMA_FIRST", shape.maxima_first()),
+             {"using", "OwnSoftmax", shape.maxima_first() ? "class MaximaFirst" : "class Softmax", ""},
              Constant::flag("VALUES_TRAIL", !shape.takes_turns_with_values()),
              Constant::flag("WIDENS_VALUES", shape.loader == Loader::latents),
              Constant::integer("COPIED_KEYS", shape.keys.value),

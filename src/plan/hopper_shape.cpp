@@ -52,7 +52,8 @@ Pick preferred_rows(const HopperShape& shape) {
   if (shape.decode()) return {64, "one consumer group keeps up with memory"};
   if (rows_for_list(spec).value_or(128) <= 64) return {64, "no more rows share a list"};
   if (!spec.select && spec.head_dim <= 64 && *spec.v_head_dim <= 64 &&
-      (shape.loader == Loader::tma || shape.loader == Loader::copied) && shape.built_in_scores() && !has_alibi(spec)) {
+      (shape.loader == Loader::tma || (shape.loader == Loader::copied && !shape.fp8())) && shape.built_in_scores() &&
+      !has_alibi(spec)) {
     return {192, "small heads are bound by the softmax, which three groups overlap better"};
   }
   if (spec.head_dim > 320) return {64, "more rows of Q would leave no room for K"};
@@ -68,15 +69,18 @@ int least_keys(const HopperShape& shape) {
 
 int most_keys(const HopperShape& shape) {
   if (shape.loader == Loader::widening || shape.loader == Loader::latents) return 64;
-  return (shape.loader == Loader::tma || (shape.loader == Loader::copied && shape.fp8())) &&
-                 shape.spec.mask.custom == CustomMask::none && !shape.wide
+  return (shape.loader == Loader::tma || shape.maxima_first()) && shape.spec.mask.custom == CustomMask::none &&
+                 !shape.wide
              ? 256
              : 128;
 }
 
 Pick preferred_keys(const HopperShape& shape) {
   if (shape.wide) return {64, "the most that fits beside Q"};
-  if (shape.fp8()) return {128, "a row of transposed values is one panel"};
+  if (shape.maxima_first() && shape.columns() <= 128 && shape.rows.value == 128) {
+    return {224, "wide steps spread their fixed cost, and no more fit the registers"};
+  }
+  if (shape.fp8()) return {128, "the most that registers allow beside the accumulator"};
   if (shape.columns() > 192) return {64, "the most that registers allow beside the accumulator"};
   const bool small = shape.decode() || shape.loaders.value == 256;
   if (shape.columns() > 128) return {small ? 64 : 96, "the most that registers allow beside the accumulator"};

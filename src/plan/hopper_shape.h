@@ -40,6 +40,8 @@ struct HopperShape {
   int threads() const { return loaders.value + 128 * consumer_groups(); }
   int columns() const { return wide ? round_up(*spec.v_head_dim, 128) / 2 : *spec.v_head_dim; }
   int all_columns() const { return wide ? 2 * columns() : columns(); }
+  /// Whether each step looks for its maxima first. That costs too much in the short steps that a busy producer leaves.
+  bool maxima_first() const { return fp8() && loader == Loader::copied; }
   /// Whether a copy has only V, as TMA finds K in the cache in the form that the products take.
   bool leaves_keys() const { return loader == Loader::copied && fp8() && spec.page_size % 8 == 0; }
   int box_keys() const {

@@ -14,13 +14,14 @@ struct Carry {
 
   DEVICE static bool is_due(int step) { return step % CARRY_STEPS == CARRY_STEPS - 1; }
 
-  // The accumulator is relative to `shift_of_out`.
-  DEVICE void take(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {
+  // The accumulator is relative to `shift_of_out`. Returns whether nothing is left in it.
+  DEVICE bool take(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {
     give_back(out, shift_of_out);
-    if constexpr (CARRY_BITS == 16) pin(out);  // or ptxas holds some sums twice, and spills
+    if constexpr (MAXIMA_FIRST) pin(out);  // or ptxas holds some sums twice, and spills
     UNROLL for (int i = 0; i < VECTORS; ++i) total(i) = take_vector(out + WIDTH * i);
     UNROLL for (int r = 0; r < 2; ++r) shift[r] = shift_of_out[r];
     holds_sum = true;
+    return CARRY_BITS == 32;
   }
 
   DEVICE void give_back(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {

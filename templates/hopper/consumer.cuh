@@ -6,8 +6,8 @@
 #include "attention/stream_order.cuh"
 #include "hopper/arrivals.cuh"
 #include "hopper/carry.cuh"
-#include "hopper/fp8_softmax.cuh"
 #include "hopper/handover.cuh"
+#include "hopper/maxima_first.cuh"
 #include "hopper/products.cuh"
 #include "ptx/matrix.cuh"
 #include WALK
@@ -54,8 +54,8 @@ class Consumer {
     UNROLL for (int i = 0; i < SEEN / 2; ++i) seen[i] = scores[i];
     scorer.apply(p, *item, seen, step);
     if constexpr (LOADS_EARLY) prepare_next_step();
-    if constexpr (FP8_PRODUCTS) {
-      softmax.weigh_step(words, seen, scorer.to_log2(), true);
+    if constexpr (MAXIMA_FIRST) {
+      softmax.weigh_anew(words, seen, scorer.to_log2(), true);
     } else {
       softmax.weigh(words, seen, scorer.to_log2(), true);
     }
@@ -73,12 +73,6 @@ class Consumer {
     if constexpr (Scorer::LOADS && !LOADS_EARLY) scorer.prepare(p, *item, walk.step());
     take_turn<true>();
     multiply_keys();
-    if constexpr (FP8_PRODUCTS && XA == 3) {
-      if (!out_is_empty && Carry::is_due(walk.number + 1)) {
-        carry.take(out, softmax.shift);
-        out_is_empty = CARRY_BITS == 32;
-      }
-    }
     multiply_values();
     if constexpr (!HOLDS_TURN) pass_turn();
     await_scores<1>();
@@ -90,31 +84,32 @@ class Consumer {
       if constexpr (HEAD_START > 0) work_out(sums[0] + sums[1]);
       await_values<0>();
     };
-    if constexpr (FP8_PRODUCTS) {
-      const bool carries = Carry::is_due(walk.number + (XA == 0 ? group : 0));
-      const float old_shift[2] = {softmax.shift[0], softmax.shift[1]};
-      const Rescale rescale = softmax.weigh_step(weights, scores, scorer.to_log2(), carries, pause);
-      if constexpr (XA == 3) {
-        rescale.apply(out);
-        out_is_empty = false;
-      } else if constexpr (CARRY_BITS == 16) {
-        rescale.apply(out);
-        if (carries) carry.take(out, softmax.shift);
-        out_is_empty = false;
-      } else {
-        out_is_empty = carries;
-        if (carries) {
-          carry.take(out, old_shift);
-        } else {
-          rescale.apply(out);
-        }
-      }
+    if constexpr (MAXIMA_FIRST) {
+      weigh_and_carry(pause);
     } else {
       softmax.weigh(
           weights, scores, scorer.to_log2(), false, [&](const Rescale& by) { by.apply(out); }, pause);
       out_is_empty = false;
+      if constexpr (FP8_PRODUCTS) carry_if_due();
     }
     if constexpr (Walk::DEAD_KEYS_AFTER_FIRST_STEP) ready_values(walk.step());
+  }
+
+  // The groups do this at different steps.
+  DEVICE void carry_if_due() {
+    if (!Carry::is_due(walk.number + group)) return;
+    out_is_empty = carry.take(out, softmax.shift);
+    softmax.keep_tail(walk.steps_left());
+  }
+
+  // The shift moves when the accumulator is carried, which then needs no rescaling unless a rest stays in it.
+  template <class Pause> DEVICE void weigh_and_carry(Pause pause) {
+    const bool carries = Carry::is_due(walk.number);
+    const float old_shift[2] = {softmax.shift[0], softmax.shift[1]};
+    const Rescale rescale = softmax.weigh_anew(weights, scores, scorer.to_log2(), carries, pause);
+    if constexpr (CARRY_BITS == 16) rescale.apply(out);
+    out_is_empty = carries && carry.take(out, CARRY_BITS == 16 ? softmax.shift : old_shift);
+    if (CARRY_BITS == 32 && !carries) rescale.apply(out);
   }
 
   // The next item's queries are fetched under this one's last product, and this one's results are written under the
@@ -125,7 +120,7 @@ class Consumer {
     multiply_values();
     receive();
     const bool more = exists(*item);
-    if (more && leads()) await_tile(keys);
+    if (more && group == 0) await_tile(keys);
     multiply_keys();  // even of nothing: ptxas serialises products that only some paths start
     pass_turn();
     if (OPENS_EARLY && more) open_item();
@@ -164,15 +159,12 @@ class Consumer {
   }
 
   template <bool NEEDS_KEYS> DEVICE void take_turn() const {
-    if (NEEDS_KEYS && leads()) await_tile(keys);
-    if constexpr (GROUPS > 1 && TAKES_TURNS) barrier_sync(TURN + group, 256);
+    if (NEEDS_KEYS && group == 0) await_tile(keys);
+    if constexpr (GROUPS > 1) barrier_sync(TURN + group, 256);
   }
 
-  DEVICE bool leads() const { return !TAKES_TURNS || group == 0; }
-
   DEVICE void pass_turn() const {
-    if constexpr (GROUPS > 1 && TAKES_TURNS)
-      barrier_arrive(TURN + (GROUPS == 2 ? group ^ 1 : group == 2 ? 0 : group + 1), 256);
+    if constexpr (GROUPS > 1) barrier_arrive(TURN + (GROUPS == 2 ? group ^ 1 : group == 2 ? 0 : group + 1), 256);
   }
 
   DEVICE void multiply_keys() {
@@ -184,7 +176,7 @@ class Consumer {
   }
 
   DEVICE void multiply_values() {
-    if (leads()) await_tile(values);
+    if (group == 0) await_tile(values);
     start_values(out, weights, values.tile(), 0, !out_is_empty);
   }
 

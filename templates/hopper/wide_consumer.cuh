@@ -56,13 +56,13 @@ class Consumer {
       if (walk.is_last()) receiver.ring.release();
 
       scorer.apply(p, item, scores, step);
-      if constexpr (!SHARED_KV) await_tile(values());
       if (step.needs_mask) clear_dead_values(item, step, values());
       UNROLL for (int part = 0; part < PARTS; ++part) {
         const bool first = part == 0 && walk.is_first();
         float own[PART_KEYS / 2];
         UNROLL for (int i = 0; i < PART_KEYS / 2; ++i) own[i] = scores[part * PART_KEYS / 2 + i];
         const Rescale rescale = softmax.weigh_plainly(weights[part], own, scorer.to_log2(), first);
+        if (!SHARED_KV && part == 0) await_tile(values());
         add_values(part, rescale, first);
         give([&](Exchange& to) {
           UNROLL for (int i = 0; i < PART_WORDS; i += 4) {
