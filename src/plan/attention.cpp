@@ -63,13 +63,11 @@ Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string pu
                 .summary = std::move(summary),
                 .entry = formatted("schedule/{}.cu", launch.name),
                 .facts = item_facts(spec)};
-  extend(recipe.facts,
-         {
-             Constant::flag("SHARES_KEYS", shares_keys(spec), "whether an item may serve several requests"),
-             Constant::integer("THREADS", launch.threads),
-             Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
-             Constant::integer("SHARED_BYTES", launch.shared_bytes),
-         });
+  extend(recipe.facts, {
+                           Constant::integer("THREADS", launch.threads),
+                           Constant::integer("BLOCKS_PER_SM", launch.blocks_per_sm),
+                           Constant::integer("SHARED_BYTES", launch.shared_bytes),
+                       });
   return recipe;
 }
 
@@ -96,6 +94,7 @@ Recipe schedule_recipe(const Spec& spec, const Target& target, const Recipe& pre
          {
              Constant::integer("DECODE_REQUEST_ROWS", decode.launch.request_rows),
              Constant::integer("MAX_ROWS", limits::query_rows, "query tokens times heads"),
+             Constant::flag("SHARES_KEYS", shares_keys(spec), "whether an item may serve several requests"),
              Constant::flag("COPIES", copy.has_value(), "whether prefill can run over a copy of its keys"),
              Constant::integer("COPIED_ROWS", copied.tile_rows),
              Constant::integer("COPIED_KEYS", copied.tile_keys),
@@ -153,11 +152,11 @@ std::vector<Recipe> attention_recipes(const Spec& spec, const Target& target, Tu
   Recipe decode = streams_decode(spec, target, tuner) ? plan_streaming(spec, target, tuner)
                                                       : plan(spec, Phase::decode, target, tuner);
   // Three blocks leave each thread the registers for a batch of loads.
-  Recipe combine = small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 144, .blocks_per_sm = 3},
-                                "joins split results and clears padding rows",
-                                "Where the keys of a row were split, it weighs the partial results by their "
-                                "softmax sums and writes the row. Rows that belong to no request become 0.");
-  combine.facts.push_back(Constant::flag("BATCH_INVARIANT", spec.batch_invariant));
+  const Recipe combine =
+      small_kernel(spec, {.name = "combine", .threads = 256, .shared_bytes = 144, .blocks_per_sm = 3},
+                   "joins split results and clears padding rows",
+                   "Where the keys of a row were split, it weighs the partial results by their "
+                   "softmax sums and writes the row. Rows that belong to no request become 0.");
   const std::optional<CopyRecipes> copy = plan_copy(spec, target, tuner);
   std::vector<Recipe> recipes{schedule_recipe(spec, target, prefill, decode, copy, tuner), prefill, decode, combine};
   if (copy) recipes.insert(recipes.end(), {copy->copy, copy->prefill});

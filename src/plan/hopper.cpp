@@ -23,7 +23,9 @@ Pick preferred_head_start(const HopperShape& shape) {
   }
   const bool pays = shape.consumer_groups() < 3 && shape.built_in_scores() && !bound_by_softcap(shape) &&
                     (shape.loader != Loader::preparing || shape.fp8());
-  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec) ? 12 : 0);
+  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec)         ? 12
+                                                                         : rotates_on_read(shape.spec) ? 8
+                                                                                                       : 0);
   if (!pays || room == 0) return {0, "the softmax waits for the value product"};
   return {std::min(room, shape.keys.value / 2 - 4),
           "exponentials that run under the value product, in spare registers"};
@@ -67,6 +69,7 @@ int producer_registers(const HopperShape& shape) {
   if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
   if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
   if (shape.maxima_first()) return 24;
+  if (rotates_on_read(shape.spec)) return 56;
   return shape.wide ? 56 : 40;
 }
 
@@ -160,7 +163,11 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
          {
              Constant::flag("WIDE", shape.wide),
              Constant::flag("MAXIMA_FIRST", shape.maxima_first()),
-             {"using", "OwnSoftmax", shape.maxima_first() ? "class MaximaFirst" : "class Softmax", ""},
+             {"using", "OwnSoftmax",
+              shape.maxima_first() ? "class MaximaFirst"
+              : shape.fp8()        ? "class Fp8Softmax"
+                                   : "class Softmax",
+              ""},
              Constant::flag("VALUES_TRAIL", !shape.takes_turns_with_values()),
              Constant::flag("WIDENS_VALUES", shape.loader == Loader::latents),
              Constant::integer("COPIED_KEYS", shape.keys.value),

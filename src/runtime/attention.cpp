@@ -186,6 +186,7 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   params.empty_items = at<WorkItem>(workspace, layout.empty_items);
   params.step_lists = {at<int>(workspace, layout.step_lists), layout.list_room};
   params.members = at<Member>(workspace, layout.members);
+  params.chain_totals = at<float>(workspace, layout.chain_totals);
 
   CombineParams combine{params.batch,
                         params.outputs,

@@ -150,7 +150,8 @@ WorkLayout work_layout(const Program& program, const Capacity& capacity) {
         take(layout.copy_room, std::size_t{128} * program.find("copy")->record.tile_rows * *program.spec.kv_heads);
   }
   layout.partial_out = take(layout.partial_rows, *program.spec.v_head_dim * sizeof(float));
-  layout.partial_totals = take(layout.partial_rows, (program.spec.batch_invariant ? 4 : 2) * sizeof(float));
+  layout.partial_totals = take(layout.partial_rows, 2 * sizeof(float));
+  if (program.spec.batch_invariant) layout.chain_totals = take(layout.partial_rows, 2 * sizeof(float));
   return layout;
 }
 

@@ -23,7 +23,7 @@ struct WorkLayout {
 
   // Offsets in the workspace.
   std::size_t header = 0, wholes = 0, costs = 0, empty_items = 0, step_lists = 0, partial_out = 0, partial_totals = 0;
-  std::size_t members = 0, copied_tiles = 0, copy = 0;
+  std::size_t chain_totals = 0, members = 0, copied_tiles = 0, copy = 0;
   std::array<std::size_t, LISTS> items{}, split_items{};
   std::size_t bytes = 0;
 };

@@ -19,8 +19,8 @@ constexpr Use uses[] = {
      "heads kv_heads head_dim v_head_dim dtype kv_dtype kv_scales out_dtype page_size mask select scale softcap bias "
      "sinks position_encoding shared_kv score_mod mask_mod tensors scalars batch_invariant"},
     {"schedule",
-     "heads kv_heads head_dim v_head_dim kv_dtype kv_scales page_size mask select bias shared_kv mask_mod "
-     "batch_invariant"},
+     "heads kv_heads head_dim v_head_dim dtype kv_dtype kv_scales page_size mask select bias position_encoding "
+     "shared_kv score_mod mask_mod batch_invariant"},
     {"survey",            "heads kv_heads page_size mask select bias mask_mod tensors scalars"},
     {"combine",           "heads kv_heads v_head_dim out_dtype select"},
     {"check",             "page_size mask select bias"},

@@ -51,26 +51,29 @@ template <int R, int N> DEVICE void store_partial(float* to, const float (&out)[
   }
 }
 
-// Joins a split's result to those before it, as `combine` would.
+// Joins a split's result to those before it, as `combine` would. The totals go to two places by turns, as another warp
+// may still be reading the last ones.
 template <int R, int N>
-DEVICE void add_to_chain(const Partials& partials, const WorkItem& item, int row, int first_column, int columns,
+DEVICE void add_to_chain(const AttentionParams& p, const WorkItem& item, int row, int first_column, int columns,
                          const float (&out)[N], const RowTotal& total) {
+  using Pair = Vector<float, 2>;
   __syncwarp();
   if (columns <= 0) return;
   const i64 at = item.partial_row + item.kv_head * item.rows + row;
-  const int turn = (item.splits - 1 - item.split) % 2;
-  const auto before =
-      item.split > 0 ? load(totals_at(partials, at) + 1 - turn) : Vector<float, 2>{{Softmax::LOWEST, 0}};
+  const auto totals = [&](int split) {
+    return reinterpret_cast<Pair*>((item.splits - split) % 2 == 1 ? p.outputs.partials.totals : p.chain_totals) + at;
+  };
+  const Pair before = item.split > 0 ? load(totals(item.split - 1)) : Pair{{Softmax::LOWEST, 0}};
   const Joint joint(before.at[0], total.shift);
-  auto* to = reinterpret_cast<Vector<float, 2>*>(partials.out + at * V_DIM + first_column) + quad_lane();
+  Pair* to = reinterpret_cast<Pair*>(p.outputs.partials.out + at * V_DIM + first_column) + quad_lane();
   UNROLL for (int c = 0; c < N / 2; c += 2) {
     if (column_offset(c) >= columns) continue;
-    Vector<float, 2> pair = item.split > 0 ? load(to + column_offset(c) / 2) : Vector<float, 2>{};
+    Pair pair = item.split > 0 ? load(to + column_offset(c) / 2) : Pair{};
     UNROLL for (int j = 0; j < 2; ++j) pair.at[j] = joint.of(pair.at[j], out[fragment_index(R, c + j)] * total.factor);
     store(to + column_offset(c) / 2, pair);
   }
   if (first_column == 0 && quad_lane() == 0)
-    store(totals_at(partials, at) + turn, {{joint.shift, joint.of_sums(before.at[1], total.sum)}});
+    store(totals(item.split), {{joint.shift, joint.of_sums(before.at[1], total.sum)}});
 }
 
 template <int R, int N>
@@ -84,12 +87,13 @@ DEVICE void write_row(const AttentionParams& p, const WorkItem& item, int warp_r
   const Outputs& outputs = p.outputs;
 
   if constexpr (BATCH_INVARIANT) {
-    if (item.link != 0) return add_to_chain<R>(outputs.partials, item, row, first_column, columns, out, total);
+    if (item.link != 0) return add_to_chain<R>(p, item, row, first_column, columns, out, total);
   }
   if (item.splits > 1 || (SHARES_KEYS && item.link != 0)) {
     const i64 at = item.partial_row + (item.kv_head * item.splits + item.split) * item.rows + row;
     store_partial<R>(outputs.partials.out + at * V_DIM + first_column, out, total.factor, columns);
-    if (writes_lse) store(totals_at(outputs.partials, at), {{total.shift, total.sum}});
+    if (writes_lse)
+      store(reinterpret_cast<Vector<float, 2>*>(outputs.partials.totals) + at, {{total.shift, total.sum}});
     return;
   }
   const int request = item.request.index, token = item.request.q_start + query.token;

@@ -1,6 +1,5 @@
 // Joining the partial results of a row, one after the other.
 #pragma once
-#include "common/work.h"
 #include "ptx/math.cuh"
 
 // The factors that bring two results to the larger of their shifts. Its roundings are the same wherever it is used.
@@ -15,8 +14,3 @@ struct Joint {
   // A sum may be NaN.
   DEVICE float of_sums(float so_far, float next) const { return of(keep > 0 ? so_far : 0, weight > 0 ? next : 0); }
 };
-
-// The splits of a chain write the totals of a row to two places by turns, as some warps may still be reading the last.
-DEVICE Vector<float, 2>* totals_at(const Partials& partials, i64 row) {
-  return reinterpret_cast<Vector<float, 2>*>(partials.totals) + (BATCH_INVARIANT ? 2 * row : row);
-}

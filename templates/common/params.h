@@ -65,6 +65,7 @@ struct AttentionParams {
   CacheView k_tail;
   char* copy;  // of prefill's keys: [tiles, KV_HEADS], each a tile of K and one of V
   const Member* members;
+  float* chain_totals;  // as those of `Partials`
 };
 
 struct CombineParams {

@@ -15,7 +15,7 @@ struct Carry {
   DEVICE static bool is_due(int step) { return step % CARRY_STEPS == CARRY_STEPS - 1; }
 
   // The accumulator is relative to `shift_of_out`. Returns whether nothing is left in it.
-  DEVICE bool take(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {
+  DEVICE bool take(float (&out)[COLUMNS / 2], const float* shift_of_out) {
     give_back(out, shift_of_out);
     if constexpr (MAXIMA_FIRST) pin(out);  // or ptxas holds some sums twice, and spills
     UNROLL for (int i = 0; i < VECTORS; ++i) total(i) = take_vector(out + WIDTH * i);
@@ -24,7 +24,7 @@ struct Carry {
     return CARRY_BITS == 32;
   }
 
-  DEVICE void give_back(float (&out)[COLUMNS / 2], const float (&shift_of_out)[2]) {
+  DEVICE void give_back(float (&out)[COLUMNS / 2], const float* shift_of_out) {
     if (!holds_sum) return;
     const float factor[2] = {fast_exp2(shift[0] - shift_of_out[0]), fast_exp2(shift[1] - shift_of_out[1])};
     UNROLL for (int i = 0; i < VECTORS; ++i) {

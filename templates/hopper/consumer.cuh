@@ -6,6 +6,7 @@
 #include "attention/stream_order.cuh"
 #include "hopper/arrivals.cuh"
 #include "hopper/carry.cuh"
+#include "hopper/fp8_softmax.cuh"
 #include "hopper/handover.cuh"
 #include "hopper/maxima_first.cuh"
 #include "hopper/products.cuh"

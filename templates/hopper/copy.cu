@@ -3,6 +3,7 @@
 #include "attention/draw.cuh"
 #include "attention/prepare.cuh"
 #include "hopper/transpose.cuh"
+#include "keys/copied.cuh"
 
 constexpr int SIDES = (COPIED_KEY_BYTES > 0) + !SHARED_KV;
 
@@ -15,7 +16,7 @@ static_assert(sizeof(Shared) <= SHARED_BYTES);
 DEVICE void prepare(const AttentionParams& p, const WorkItem& item, bool is_keys) {
   const KeyTile tile{shared_address(shared_memory<Shared>().tile)}, slot{shared_address(shared_memory<Shared>().slot)};
   const bool transposed = FP8_PRODUCTS && !is_keys;
-  const Step step{item.steps.origin, true};
+  const Step step = step_to_copy(item);
   const u32 landing = WIDENED || transposed ? slot.base : tile.base;
   fetch_tile(p, TileSource::find(item, step, is_keys ? p.batch.k_table : p.batch.v_table), is_keys, landing);
   commit_copies();
@@ -35,7 +36,6 @@ template <int BYTES> DEVICE void write_tile(char* to) {
   }
 }
 
-// The list has an item for each tile, with the tile's first key as its origin.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) copy(const __grid_constant__ AttentionParams p) {
   wait_for_previous_kernel();
   let_next_kernel_start();

@@ -3,11 +3,6 @@
 #include "hopper/shared.cuh"
 #include "keys/copied.cuh"
 #include "ptx/tma.cuh"
-#include WALK
-
-DEVICE int place_in_copy(const WorkItem& item, const Step& step) {
-  return (item.link + CopiedTiles(item.live).place_of(step.key(0))) * KV_HEADS + item.kv_head;
-}
 
 // Fills the ring's next tile with K or V.
 template <bool IS_KEYS> DEVICE void load_copied(const AttentionParams& p, int place, KeyRing& ring) {

@@ -29,7 +29,7 @@ DEVICE void produce(const AttentionParams& p, int warp) {
       const Source next_keys = Source::find(item, ahead.step(), p.batch.k_table);
       loader.load_keys(keys);
       if constexpr (!SHARED_KV) {
-        if (VALUES_TRAIL && !walk.is_first()) loader.load_values(values);  // by one step
+        if (VALUES_TRAIL && !walk.is_first()) loader.load_values(values);  // V trails K by one step
         values = keys;
         if (has_own_v_table(p.batch)) values.page = Source::find(item, walk.step(), p.batch.v_table).page;
         if constexpr (!VALUES_TRAIL) loader.load_values(values);

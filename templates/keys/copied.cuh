@@ -1,5 +1,6 @@
 // Where a tile lies in the copy of prefill's keys. A request has its sink tokens there, and then its other live tiles.
 #pragma once
+#include "keys/adjacent.cuh"
 #include "keys/positions.cuh"
 
 class CopiedTiles {
@@ -21,3 +22,11 @@ class CopiedTiles {
   static constexpr int SINK_TILES = ceil_div(SINK_TOKENS, COPIED_KEYS);
   int skipped, count;
 };
+
+// Counts the tiles of all KV heads.
+DEVICE int place_in_copy(const WorkItem& item, const AdjacentKeys& step) {
+  return (item.link + CopiedTiles(item.live).place_of(step.key(0))) * KV_HEADS + item.kv_head;
+}
+
+// The list of what to copy has an item for each tile, with the tile's first key as its origin.
+DEVICE AdjacentKeys step_to_copy(const WorkItem& tile) { return {tile.steps.origin, true}; }

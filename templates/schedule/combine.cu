@@ -20,7 +20,7 @@ DEVICE int column_of(int vector) { return 128 * vector + 4 * (threadIdx.x % 32);
 
 DEVICE Row read_partial(const Partials& partials, i64 at) {
   Row row;
-  const auto totals = load(totals_at(partials, at));
+  const auto totals = load(reinterpret_cast<const Vector<float, 2>*>(partials.totals) + at);
   row.shift = totals.at[0];
   row.sum = totals.at[1];
   UNROLL for (int v = 0; v < LANE_VECTORS; ++v) {
@@ -48,7 +48,7 @@ DEVICE Row join(const Partials& partials, const Run& own, const Run& common) {
     Row parts[BATCH];
     UNROLL for (int i = 0; i < BATCH; ++i) {
       const int split = first + i;
-      const bool is_own = !SHARES_KEYS || split < own.splits;
+      const bool is_own = split < own.splits;
       const i64 at = is_own ? own.first + split * own.stride : common.first + (split - own.splits) * common.stride;
       if (split < splits) parts[i] = read_partial(partials, at);
     }
@@ -86,7 +86,7 @@ DEVICE void join_splits(const CombineParams& p, int list, const WorkList& work, 
     item.rows = rows_held(item, p.tokens);
     if (row >= item.rows) continue;
     Run common{};
-    if (SHARES_KEYS && list == DECODE_LIST && item.link > 0) {
+    if (list == DECODE_LIST && item.link > 0) {
       const Member member = load(p.members + item.link - 1);
       common = Run::of(load(p.wholes + member.whole), kv_head, member.row + row);
     }

@@ -5,7 +5,7 @@
 
 constexpr int LEAST_PAGES = ceil_div(PREFIX_LEAST_KEYS, PAGE_SIZE);  // that a branch adds to the one before
 constexpr int MOST_LEVELS = 8;
-constexpr int SLOTS = 8 * THREADS;  // the longest search holds up the block
+constexpr int HASH_SLOTS = 8 * THREADS;  // the longest search holds up the block
 
 // Some requests with equally many queries, and the pages that all of them start with.
 struct Branch {
@@ -17,7 +17,7 @@ struct Branch {
 // One request of each branch leads it, and the others compare their tables with that one's.
 struct TreeSearch {
   Vector<int, 2> marks[THREADS];              // each request's branch so far, and its page further on
-  int slots[SLOTS];                           // a hash table of the leaders, by their marks
+  int slots[HASH_SLOTS];                      // a hash table of the leaders, by their marks
   int sizes[THREADS], common_pages[THREADS];  // of each leader's branch
   struct {
     int table, leader, first_page;
@@ -39,7 +39,7 @@ DEVICE int pages_to_share(const ScheduleParams& p, const RequestPlan& plan) {
 
 DEVICE int find_leader(TreeSearch& search, int branch, int page) {
   ROLLED for (u32 slot = (page * 0x9e3779b1u + branch * 0x85ebca6bu) >> 16;; ++slot) {
-    const int holder = atomicCAS(&search.slots[slot % SLOTS], -1, static_cast<int>(threadIdx.x));
+    const int holder = atomicCAS(&search.slots[slot % HASH_SLOTS], -1, static_cast<int>(threadIdx.x));
     if (holder < 0) return threadIdx.x;
     if (search.marks[holder].at[0] == branch && search.marks[holder].at[1] == page) return holder;
   }
@@ -47,7 +47,7 @@ DEVICE int find_leader(TreeSearch& search, int branch, int page) {
 
 // A warp finds the first entry from `first` to `end - 1` in which two tables differ, or else `end`.
 DEVICE int first_difference(const int* one, const int* other, int first, int end) {
-  constexpr int AT_ONCE = 16;
+  constexpr int AT_ONCE = 8;
   ROLLED for (int found = end; first < end; first += 32 * AT_ONCE) {
     UNROLL for (int i = 0; i < AT_ONCE; ++i) {
       const int at = min(first + 32 * i + static_cast<int>(threadIdx.x % 32), end - 1);
@@ -69,17 +69,23 @@ DEVICE void compare_tables(const int* table, TreeSearch& search) {
   }
 }
 
+// In a block table, the first page to look at can load together with the request's lengths.
+DEVICE int first_probe(const BatchParams& batch, int index, int requests) {
+  const bool exists = !batch.page_indptr && index < requests && LEAST_PAGES <= batch.table_entries;
+  return exists ? load(batch.k_table + index * batch.table_stride + LEAST_PAGES - 1) : 0;
+}
+
 // Returns whether any two requests have a branch in common.
-DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, TreeSearch& search, Branch& best) {
+DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, int page, TreeSearch& search, Branch& best) {
   const int thread = threadIdx.x, reach = pages_to_share(p, plan);
   Branch branch{-plan.request.q_len};
   bool goes_on = true;
   ROLLED for (int level = 0; level < MOST_LEVELS; ++level) {
     const int probe = branch.pages + LEAST_PAGES - 1;
     goes_on &= probe < reach;
-    const int page = goes_on ? load(p.batch.k_table + plan.request.kv_start + probe) : 0;
+    if (goes_on && (level > 0 || p.batch.page_indptr)) page = load(p.batch.k_table + plan.request.kv_start + probe);
     search.marks[thread] = {{branch.name, page}};
-    UNROLL for (int first = 0; first < SLOTS; first += THREADS) search.slots[first + thread] = -1;
+    UNROLL for (int first = 0; first < HASH_SLOTS; first += THREADS) search.slots[first + thread] = -1;
     search.sizes[thread] = 1;
     search.common_pages[thread] = reach;
     search.tables[thread] = plan.request.kv_start;

@@ -17,8 +17,7 @@ def can_gain(layer: Attention, config: VllmConfig, device: torch.device) -> bool
     return (
         CACHE_DTYPES[layer.kv_cache_dtype] == torch.float8_e4m3fn
         and takes_layer_scales(layer.kv_cache_dtype)
-        and layer.head_size <= 256
-        and layer.head_size_v <= 128
+        and max(layer.head_size, layer.head_size_v) <= 256
         and min(config.scheduler_config.max_num_batched_tokens, config.model_config.max_model_len) >= LEAST_TOKENS
         and not envs.VLLM_BATCH_INVARIANT
         and (device.type == "cpu" or torch.cuda.get_device_capability(device) == (9, 0))

@@ -62,4 +62,6 @@ class Group:
         elif self._invariant and several_tokens:
             kind, table = TokenwiseStep, table[:, : common.max_seq_len // self.page_size + 1]
         batch = Batch(q_indptr=q_indptr, kv_lens=kv_lens, page_table=table)
-        return Work(kind(batch, requests, max_q_len), self.form(mask), key_ends)
+        # Most steps go on with one prompt, and start others. Those with more keys than that run with no copy.
+        prefill_keys = common.max_seq_len + common.num_actual_tokens if max_q_len > 1 else 0
+        return Work(kind(batch, requests, max_q_len, prefill_keys), self.form(mask), key_ends)

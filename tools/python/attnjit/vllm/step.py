@@ -12,20 +12,27 @@ from attnjit import Batch, Capacity, Dispatch, Schedule
 # Where each token's keys end, given its request and how many of that request's tokens come after it.
 KeyEnds = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
+_MOST_COPY_BYTES = 512 * 2**20  # vLLM does not set this memory aside.
 
-def schedule(attention: Dispatch, batch: Batch, q: torch.Tensor, requests: int, max_q_len: int) -> Schedule:
+
+def room_to_copy(keys: int, k: torch.Tensor) -> int:
+    """As a power of 2, so that torch's allocator sees few sizes. A key's K and V take at most 4 bytes a channel."""
+    return int(min(1 << (keys - 1).bit_length(), _MOST_COPY_BYTES // (4 * k.shape[-2] * k.shape[-1]))) if keys else 0
+
+
+def schedule(attention: Dispatch, batch: Batch, q: torch.Tensor, capacity: Capacity) -> Schedule:
     """The workspace lives as long as the step. In a capture it comes from the pool that all graphs share."""
-    capacity = Capacity(requests, q.shape[0], max_q_len)
     return attention.schedule(batch, capacity, q.new_empty(attention.workspace_bytes(capacity), dtype=torch.uint8))
 
 
 class Step:
     """The first layer of a spec schedules, rather than vLLM's builder, so that a CUDA graph holds the schedule."""
 
-    def __init__(self, batch: Batch, requests: int, max_q_len: int) -> None:
+    def __init__(self, batch: Batch, requests: int, max_q_len: int, prefill_keys: int = 0) -> None:
         self.batch = batch
         self.requests = requests
         self.max_q_len = max_q_len
+        self.prefill_keys = prefill_keys
         self._schedules: dict[Dispatch, tuple[object, Schedule]] = {}
 
     def places(self, tokens: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -43,7 +50,9 @@ class Step:
             if key_ends:
                 ends = key_ends(*self.places(args["q"].shape[0]))
                 batch["key_ranges"] = torch.nn.functional.pad(ends[:, None], (1, 0))
-            scheduled = schedule(attention, batch, args["q"], self.requests, self.max_q_len)
+            room = room_to_copy(self.prefill_keys, args["k"])
+            capacity = Capacity(self.requests, args["q"].shape[0], self.max_q_len, prefill_keys=room)
+            scheduled = schedule(attention, batch, args["q"], capacity)
             self._schedules[attention] = layer, scheduled
         attention.run(scheduled, **args)
 
@@ -74,4 +83,4 @@ class TokenwiseStep(Step):
                 q_indptr=rows[: count + 1], kv_lens=kv_lens[part], page_table=batch["page_table"][owners[part]]
             )
             own = {name: args[name][part] for name in self.BY_TOKEN if args.get(name) is not None}
-            attention.run(schedule(attention, singles, own["q"], count, 1), **(args | own))
+            attention.run(schedule(attention, singles, own["q"], Capacity(count, count, 1)), **(args | own))
