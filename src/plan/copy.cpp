@@ -18,11 +18,10 @@ bool can_copy(const Spec& spec, const Target& target) {
 
 Pick preferred_reads(const HopperShape& shape) {
   const Spec& spec = shape.spec;
-  if (rotates_on_read(spec) || (shape.fp8() && shape.columns() > 128))
-    return {4, "a step with no copy takes twice as long"};
-  if (bits(*spec.kv_dtype) < 8 || spec.kv_scales) return {8, "a step with no copy takes half as long again"};
-  if (shape.fp8()) return {32, "a step with no copy takes a tenth longer"};
-  return {24, "a step with no copy takes a fifth longer"};
+  if (shape.fp8() && shape.columns() <= 128) return {32, "a step with no copy takes up to a third longer"};
+  if (shape.fp8() || rotates_on_read(spec)) return {3, "a step with no copy takes twice as long"};
+  if (spec.kv_dtype == DType::fp8_e4m3 && !spec.kv_scales) return {10, "a step with no copy takes a fifth longer"};
+  return {6, "a step with no copy takes half as long again"};
 }
 
 Recipe copy_recipe(const HopperShape& shape, const Target& target, int least_reads) {

@@ -96,9 +96,8 @@ class Consumer {
     if constexpr (Walk::DEAD_KEYS_AFTER_FIRST_STEP) ready_values(walk.step());
   }
 
-  // The groups do this at different steps.
   DEVICE void carry_if_due() {
-    if (!Carry::is_due(walk.number + group)) return;
+    if (!Carry::is_due(walk.number)) return;
     out_is_empty = carry.take(out, softmax.shift);
     softmax.keep_tail(walk.steps_left());
   }
@@ -108,9 +107,13 @@ class Consumer {
     const bool carries = Carry::is_due(walk.number);
     const float old_shift[2] = {softmax.shift[0], softmax.shift[1]};
     const Rescale rescale = softmax.weigh_anew(weights, scores, scorer.to_log2(), carries, pause);
-    if constexpr (CARRY_BITS == 16) rescale.apply(out);
-    out_is_empty = carries && carry.take(out, CARRY_BITS == 16 ? softmax.shift : old_shift);
-    if (CARRY_BITS == 32 && !carries) rescale.apply(out);
+    out_is_empty = carries && CARRY_BITS == 32;
+    if (out_is_empty) {
+      carry.take(out, old_shift);
+    } else {
+      rescale.apply(out);
+      if (CARRY_BITS == 16 && carries) carry.take(out, softmax.shift);
+    }
   }
 
   // The next item's queries are fetched under this one's last product, and this one's results are written under the

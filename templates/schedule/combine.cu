@@ -40,17 +40,11 @@ struct Run {
   }
 };
 
-// Joins a row's own results, and then those over the keys that it shares.
-DEVICE Row join(const Partials& partials, const Run& own, const Run& common) {
-  const int splits = own.splits + common.splits;
-  Row joined;
-  ROLLED for (int first = 0; first < splits; first += BATCH) {
+DEVICE void join(Row& joined, const Partials& partials, const Run& run) {
+  ROLLED for (int split = 0; split < run.splits; split += BATCH) {
     Row parts[BATCH];
     UNROLL for (int i = 0; i < BATCH; ++i) {
-      const int split = first + i;
-      const bool is_own = split < own.splits;
-      const i64 at = is_own ? own.first + split * own.stride : common.first + (split - own.splits) * common.stride;
-      if (split < splits) parts[i] = read_partial(partials, at);
+      if (split + i < run.splits) parts[i] = read_partial(partials, run.first + (split + i) * run.stride);
     }
     UNROLL for (const Row& part : parts) {
       const Joint joint(joined.shift, part.shift);
@@ -62,7 +56,6 @@ DEVICE Row join(const Partials& partials, const Run& own, const Run& common) {
       }
     }
   }
-  return joined;
 }
 
 DEVICE void write(const Outputs& outputs, int request, int token, int head, const Row& row) {
@@ -85,13 +78,16 @@ DEVICE void join_splits(const CombineParams& p, int list, const WorkList& work, 
     WorkItem item = load(p.split_items[list] + unit / most_rows / KV_HEADS);
     item.rows = rows_held(item, p.tokens);
     if (row >= item.rows) continue;
-    Run common{};
+    Run common{};  // over the keys that the request shares
     if (list == DECODE_LIST && item.link > 0) {
       const Member member = load(p.members + item.link - 1);
       common = Run::of(load(p.wholes + member.whole), kv_head, member.row + row);
     }
     wait_for_previous_kernel();
-    const Row joined = join(p.outputs.partials, Run::of(item, kv_head, row), common);
+    Row joined;
+    ROLLED for (Run run = Run::of(item, kv_head, row); run.splits > 0; run = common, common = {}) {
+      join(joined, p.outputs.partials, run);
+    }
     const int pair = item.first_row + row;
     write(p.outputs, item.request.index, item.request.q_start + pair / GROUP, kv_head * GROUP + pair % GROUP, joined);
   }
@@ -144,8 +140,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   const int warp = threadIdx.x / 32 * gridDim.x + blockIdx.x;  // a few rows spread over many multiprocessors
   const int warps = gridDim.x * (THREADS / 32);
 
-  const WorkHeader header = acquire_header(p);
-  UNROLL for (int list = 0; list < LISTS; ++list) join_splits(p, list, header.lists[list], warp, warps);
+  const WorkHeader& header = acquire_header(p);
+  ROLLED for (int list = 0; list < LISTS; ++list) join_splits(p, list, header.lists[list], warp, warps);
   if (p.zero_padding && p.batch.q_indptr) {
     clear_ragged_padding(p, header, warp, warps);
     if (p.batch.q_lens) clear_unused_rows(p, header, warp, warps);

@@ -114,10 +114,9 @@ DEVICE ItemCount list_wholes(const ScheduleParams& p, int requests, Cutting& cut
   ItemCount count{};
   ROLLED for (int first = 0; first < requests; first += THREADS) {
     const int index = first + threadIdx.x;
-    const int probed = SHARES_KEYS ? first_probe(p.batch, index, requests) : 0;
     RequestPlan plan = index < requests ? plan_request(p, index) : RequestPlan{};
     if constexpr (SHARES_KEYS)
-      share_prefixes(p, plan, probed, min(requests - first, THREADS), reinterpret_cast<Sharing&>(cutting.items), count);
+      share_prefixes(p, plan, min(requests - first, THREADS), reinterpret_cast<Sharing&>(cutting.items), count);
     const int own_items = items_of(rows_of(p, plan.request), tile_rows(plan.list, copied));
     const KeySpan live = live_keys(plan.request, plan.positions);
     const bool is_prefill = plan.list == PREFILL_LIST && own_items > 0;

@@ -69,21 +69,15 @@ DEVICE void compare_tables(const int* table, TreeSearch& search) {
   }
 }
 
-// In a block table, the first page to look at can load together with the request's lengths.
-DEVICE int first_probe(const BatchParams& batch, int index, int requests) {
-  const bool exists = !batch.page_indptr && index < requests && LEAST_PAGES <= batch.table_entries;
-  return exists ? load(batch.k_table + index * batch.table_stride + LEAST_PAGES - 1) : 0;
-}
-
 // Returns whether any two requests have a branch in common.
-DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, int page, TreeSearch& search, Branch& best) {
+DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, TreeSearch& search, Branch& best) {
   const int thread = threadIdx.x, reach = pages_to_share(p, plan);
   Branch branch{-plan.request.q_len};
   bool goes_on = true;
   ROLLED for (int level = 0; level < MOST_LEVELS; ++level) {
     const int probe = branch.pages + LEAST_PAGES - 1;
     goes_on &= probe < reach;
-    if (goes_on && (level > 0 || p.batch.page_indptr)) page = load(p.batch.k_table + plan.request.kv_start + probe);
+    const int page = goes_on ? load(p.batch.k_table + plan.request.kv_start + probe) : 0;
     search.marks[thread] = {{branch.name, page}};
     UNROLL for (int first = 0; first < HASH_SLOTS; first += THREADS) search.slots[first + thread] = -1;
     search.sizes[thread] = 1;

@@ -176,7 +176,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const int index = first + thread % 32;
     const Placement placement = index < count.wholes ? place(second_pass.take(index)) : Placement{};
     const bool as_it_is = placement.splits == 1 && !placement.partial;
-    UNROLL for (int list = 0; list < LISTS; ++list) {
+    ROLLED for (int list = 0; list < LISTS; ++list) {
       const bool goes_here = as_it_is && placement.list == list;
       if (__any_sync(ALL_LANES, goes_here)) bundle.write(p.items[list], goes_here ? placement.first : -1);
     }

@@ -45,11 +45,11 @@ DEVICE bool has_room(const ScheduleParams& p, int members) {
 }
 
 // Adds the round's common items to `p.wholes`, and tells each member's plan where its own keys start.
-DEVICE void share_prefixes(const ScheduleParams& p, RequestPlan& plan, int probed, int requests, Sharing& sharing,
+DEVICE void share_prefixes(const ScheduleParams& p, RequestPlan& plan, int requests, Sharing& sharing,
                            ItemCount& count) {
   const int thread = threadIdx.x, tokens = plan.request.q_len;
   Branch branch{};
-  if (requests < 2 || has_own_v_table(p.batch) || !find_branch(p, plan, probed, sharing.search, branch)) return;
+  if (requests < 2 || has_own_v_table(p.batch) || !find_branch(p, plan, sharing.search, branch)) return;
   if (block_sum(branch.spared_keys, sharing.spared) < PREFIX_LEAST_SPARED) return;
   if (count.wholes + requests * 2 / 3 > p.max_wholes) return;
   const Prefix wanted = block_prefix(branch.spared_keys > 0 ? tokens : 0, sharing.sums[0]);
