@@ -34,7 +34,7 @@ class Consumer {
 
  private:
   static constexpr int GROUPS = ROWS / 64;
-  static constexpr int HALF = KEYS % 64 == 0 && !HOOKS && !INDEXED ? KEYS / 2 : KEYS;  // hooks compile too slowly twice
+  static constexpr int HALF = HALVES_FIRST_STEP ? KEYS / 2 : KEYS;
 
   // An item starts with its last keys, and half of that tile is often hidden from all of a warp's rows.
   DEVICE void first_step() {

@@ -140,8 +140,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) combine(con
   const int warp = threadIdx.x / 32 * gridDim.x + blockIdx.x;  // a few rows spread over many multiprocessors
   const int warps = gridDim.x * (THREADS / 32);
 
-  const WorkHeader& header = acquire_header(p);
-  ROLLED for (int list = 0; list < LISTS; ++list) join_splits(p, list, header.lists[list], warp, warps);
+  const WorkHeader header = acquire_header(p);
+  UNROLL for (int list = 0; list < LISTS; ++list) join_splits(p, list, header.lists[list], warp, warps);
   if (p.zero_padding && p.batch.q_indptr) {
     clear_ragged_padding(p, header, warp, warps);
     if (p.batch.q_lens) clear_unused_rows(p, header, warp, warps);
