@@ -18,13 +18,14 @@ bool bound_by_softcap(const HopperShape& shape) {
 /// How many of a step's exponentials are taken before the previous step's weights have left their registers.
 Pick preferred_head_start(const HopperShape& shape) {
   if (shape.maxima_first()) {
-    return shape.columns() > 128 ? Pick{0, "the search for the maxima runs under the value product"}
-                                 : Pick{shape.keys.value / 2 - 4, "exponentials take the registers of their scores"};
+    return shape.columns() > 128 || shape.consumer_groups() == 3
+               ? Pick{0, "the search for the maxima runs under the value product"}
+               : Pick{shape.keys.value / 2 - 4, "exponentials take the registers of their scores"};
   }
   const bool pays = shape.consumer_groups() < 3 && shape.built_in_scores() && !bound_by_softcap(shape) &&
                     (shape.loader != Loader::preparing || shape.fp8());
   const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec)         ? 12
-                                                                         : rotates_on_read(shape.spec) ? 8
+                                                                         : rotates_on_read(shape.spec) ? 4
                                                                                                        : 0);
   if (!pays || room == 0) return {0, "the softmax waits for the value product"};
   return {std::min(room, shape.keys.value / 2 - 4),
@@ -37,6 +38,11 @@ Pick preferred_holding(const HopperShape& shape) {
     return {1, "the groups' work on the bias must not coincide"};
   }
   return {0, "the next group starts as soon as it can"};
+}
+
+/// A second form of an item's first step costs compile time: too much with hooks, and in vain in decode.
+bool halves_first_step(const HopperShape& shape) {
+  return shape.keys.value % 64 == 0 && !has_hooks(shape.spec) && !is_indexed(shape.spec) && !shape.decode();
 }
 
 std::vector<Constant> overlap_choices(const HopperShape& shape, const char* kernel, Tuner& tuner) {
@@ -162,6 +168,7 @@ Recipe plan_hopper(const Spec& spec, Phase phase, const Target& target, Tuner& t
   extend(recipe.facts,
          {
              Constant::flag("WIDE", shape.wide),
+             Constant::flag("HALVES_FIRST_STEP", halves_first_step(shape)),
              Constant::flag("MAXIMA_FIRST", shape.maxima_first()),
              {"using", "OwnSoftmax",
               shape.maxima_first() ? "class MaximaFirst"

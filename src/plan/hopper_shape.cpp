@@ -52,7 +52,7 @@ Pick preferred_rows(const HopperShape& shape) {
   if (shape.decode()) return {64, "one consumer group keeps up with memory"};
   if (rows_for_list(spec).value_or(128) <= 64) return {64, "no more rows share a list"};
   if (!spec.select && spec.head_dim <= 64 && *spec.v_head_dim <= 64 &&
-      (shape.loader == Loader::tma || (shape.loader == Loader::copied && !shape.fp8() && !rotates_on_read(spec))) &&
+      (shape.loader == Loader::tma || (shape.loader == Loader::copied && !rotates_on_read(spec))) &&
       shape.built_in_scores() && !has_alibi(spec)) {
     return {192, "small heads are bound by the softmax, which three groups overlap better"};
   }
