@@ -73,9 +73,9 @@ testing::AssertionResult matches(const Problem& problem, const Result& result, c
   return testing::AssertionFailure() << verdict.fault << "\n" << describe(problem);
 }
 
-testing::AssertionResult computes(const Rig& rig, const Problem& problem, const reference::Hooks& hooks) {
+testing::AssertionResult computes(const Rig& rig, const Dispatch& attention, const Problem& problem,
+                                  const reference::Hooks& hooks) {
   try {
-    const Dispatch attention = rig.load(problem.spec);
     DeviceProblem placed(rig.device, problem);
     const Result result = run(rig, attention, placed);
     return matches(problem, result, expected_of(rig, problem, placed, hooks));
@@ -84,7 +84,17 @@ testing::AssertionResult computes(const Rig& rig, const Problem& problem, const 
   }
 }
 
-Dispatch load_tuned(const Rig& rig, const Spec& spec, const detail::Tuning& tuning) {
+testing::AssertionResult computes(const Rig& rig, const Problem& problem, const reference::Hooks& hooks) {
+  return computes(rig, rig.load(problem.spec), problem, hooks);
+}
+
+Dispatch load_eager(const Rig& rig, const Spec& spec) {
+  detail::Tuning tuning;
+  const std::vector<detail::Recipe> recipes = detail::make_recipes(spec.resolved(), Operation::attention, rig.arch);
+  for (const detail::Constant& choice : recipes[0].choices) {
+    if (choice.name == "COPY_LEAST_READS" || choice.name == "PREFIX_LEAST_SPARED")
+      tuning["schedule." + choice.name] = 0;
+  }
   return rig.planner.load(detail::make_plan(spec, Operation::attention, rig.arch, tuning));
 }
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "plan/tuner.h"
 #include "reference/generate.h"
 #include "reference/runner.h"
 #include "runtime/params.h"
@@ -42,10 +41,15 @@ reference::Expected expected_of(const Rig& rig, const Problem& problem, const De
 testing::AssertionResult matches(const Problem& problem, const Result& result, const reference::Expected& expected,
                                  const std::optional<reference::Tolerance>& tolerance = {});
 
-/// Loads the problem's spec, runs it and judges the result.
+/// Runs the problem and judges the result.
+testing::AssertionResult computes(const Rig& rig, const Dispatch& attention, const Problem& problem,
+                                  const reference::Hooks& hooks = {});
+
+/// The same, with the usual kernels of its spec.
 testing::AssertionResult computes(const Rig& rig, const Problem& problem, const reference::Hooks& hooks = {});
 
-Dispatch load_tuned(const Rig& rig, const Spec& spec, const detail::Tuning& tuning);
+/// Kernels that copy and share keys however few there are, if the spec lets them.
+Dispatch load_eager(const Rig& rig, const Spec& spec);
 
 /// What the scheduler has decided.
 detail::WorkHeader header_of(const Rig& rig, const Schedule& step);

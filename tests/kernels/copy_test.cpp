@@ -4,11 +4,6 @@
 namespace attnjit::test {
 namespace {
 
-/// Small batches would not pay for the copy.
-Dispatch load_copying(const Rig& rig, const Spec& spec) {
-  return load_tuned(rig, spec, {{"schedule.COPY_LEAST_READS", 0}});
-}
-
 Problem with_room(Problem problem) {
   problem.capacity.prefill_keys = reference::prefill_keys(problem);
   return problem;
@@ -18,7 +13,7 @@ void expect_copied(const Rig& rig, const std::string& members, const ProblemOpti
   Requests requests = mixed_batch(rig);
   requests.insert(requests.end(), {{70, 0}, {90, 20}, {66, 700}});
   const Problem problem = with_room(generate(spec_with(members), requests, options));
-  const detail::WorkHeader header = checked_header(rig, load_copying(rig, problem.spec), problem);
+  const detail::WorkHeader header = checked_header(rig, load_eager(rig, problem.spec), problem);
   EXPECT_GT(header.copied_list.items, 0);
   EXPECT_EQ(header.lists[detail::PREFILL_LIST].items, 0);
 }
@@ -39,9 +34,6 @@ const bool cases_added = [] {
       {"Fp8", R"("dtype": "fp8_e4m3", "head_dim": 80, "page_size": 5, "mask": {"chunk": 150})", {.keys = KeyForm::csr}},
       {"RotatedSinkTokens",
        R"("kv_dtype": "nvfp4", "position_encoding": "rope", "mask": {"window": 100, "sink_tokens": 4})"},
-      {"RotatedF16", R"("dtype": "f16", "head_dim": 64, "page_size": 0, "position_encoding": "rope")"},
-      {"Latents", R"("kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "kv_dtype": "fp8_e4m3",
-                     "kv_scales": {"block": 128, "tail": 64})"},
   };
   for (const Case& each : cases) {
     if (each.slow && !settings().runs_slow_cases()) continue;
@@ -53,7 +45,7 @@ const bool cases_added = [] {
 
 void expect_left_out_without_room(const Rig& rig) {
   Problem problem = generate(spec_with(R"("kv_dtype": "fp8_e4m3")"), {{100, 600}, {1, 3000}});
-  const Dispatch attention = load_copying(rig, problem.spec);
+  const Dispatch attention = load_eager(rig, problem.spec);
   const std::size_t without = attention.workspace_bytes(problem.capacity);
   for (const auto& [keys, tiles] : {std::pair{0, 0}, {300, 0}, {600, 5}}) {
     problem.capacity.prefill_keys = keys;

@@ -99,12 +99,17 @@ DEVICE_TEST(Range, Fp8IsAccurateAt128kKeys) {
   const Spec spec = spec_with(R"("heads": 2, "kv_heads": 1, "dtype": "fp8_e4m3")");
   const Problem problem = generate(spec, {{1, 131072}, {40, 131072}});
   change_cache(problem, problem.args.v, [](double value) { return std::abs(value); });
-  const Dispatch attention = rig.load(spec);
+  const Dispatch attention = load_eager(rig, spec);
+  const reference::Expected expected = reference::attend_rows(problem, sample_rows(problem));
   DeviceProblem placed(rig.device, problem);
   placed.capacity.splits = 1;
-  // The rounding of P averages out over so many keys, so the bound is that of the bf16 output.
-  EXPECT_TRUE(matches(problem, run(rig, attention, placed), reference::attend_rows(problem, sample_rows(problem)),
-                      reference::row_tolerance(spec_with())));
+  for (const int copied : {0, 131072}) {
+    if (copied > 0 && rig.arch != Arch::sm_90a) continue;
+    placed.capacity.prefill_keys = copied;
+    // The rounding of P averages out over so many keys, so the bound is that of the bf16 output.
+    EXPECT_TRUE(matches(problem, run(rig, attention, placed), expected, reference::row_tolerance(spec_with())))
+        << copied;
+  }
 }
 
 // One strong key has a value of -1, and all others 1. Each query's logit for it lies further above theirs.
@@ -127,8 +132,7 @@ void expect_tail_kept(const Rig& rig, const std::string& dtype, int keys, int st
   const bool copied = v_dim > 128;  // as only then are such values multiplied in FP8
   problem.capacity.prefill_keys = keys;
   DeviceProblem placed(rig.device, problem);
-  const Result result =
-      run(rig, copied ? load_tuned(rig, spec, {{"schedule.COPY_LEAST_READS", 0}}) : rig.load(spec), placed);
+  const Result result = run(rig, copied ? load_eager(rig, spec) : rig.load(spec), placed);
   double worst = 0;
   for (int query = 0; query < queries; ++query) {
     const double weight = std::exp(gap_of(query)[0] + gap_of(query)[1]);

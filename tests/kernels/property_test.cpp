@@ -129,6 +129,18 @@ Spec draw_spec(Dice& dice) {
   }
 }
 
+// Short requests, each of which starts with some pages of the one before.
+Requests draw_branches(Dice& dice, const Spec& spec) {
+  Requests requests(spec.heads * spec.head_dim > 4096 ? 3 : dice.between(2, 12));
+  const int usual_q_len = dice.pick({1, 1, 2, 5});
+  for (auto& [q_len, kv_len, shared_keys] : requests) {
+    q_len = dice.one_in(5) ? dice.between(0, 3) : usual_q_len;
+    shared_keys = dice.pick({0, 300, 600, 600, dice.between(0, 800)});
+    kv_len = shared_keys + dice.pick({0, q_len, dice.between(1, 600)});
+  }
+  return requests;
+}
+
 // Wide layers get shorter requests, so that every batch takes about as long.
 Requests draw_requests(Dice& dice, const Spec& spec, bool large) {
   int budget = (large ? 400'000'000 : 60'000'000) / (spec.heads * (spec.head_dim + *spec.v_head_dim));
@@ -176,14 +188,17 @@ void check_drawn_case(std::uint64_t seed) {
   const Arch arch = dice.one_in(2) ? sm_90a : dice.pick({sm_80, sm_86, sm_89, sm_100, sm_120});
   const Rig rig(arch, "Property.Seed" + std::to_string(seed), seed, dice.pick({1, 4, 21, 132}));
   const Spec spec = draw_spec(dice);
+  const Dispatch attention = load_eager(rig, spec);
   for (int batch = 0; batch < 4; ++batch) {
-    const Requests requests = draw_requests(dice, spec, rig.large());
+    const Requests requests =
+        batch == 3 && spec.page_size > 0 ? draw_branches(dice, spec) : draw_requests(dice, spec, rig.large());
     Problem problem = generate(spec, requests, draw_options(dice, spec));
     if (dice.one_in(2) && !spec.batch_invariant) problem.capacity.splits = dice.size(20);
     if (dice.one_in(4)) problem.capacity.max_sms = dice.size(4);
     if (dice.one_in(3))
       problem.capacity.max_q_len = std::max(std::ranges::max(requests, {}, &reference::Lengths::q_len).q_len, 1);
-    ASSERT_TRUE(computes(rig, problem, hooks_of(spec))) << name(arch) << ", batch " << batch;
+    if (batch % 2 == 1) problem.capacity.prefill_keys = reference::prefill_keys(problem);
+    ASSERT_TRUE(computes(rig, attention, problem, hooks_of(spec))) << name(arch) << ", batch " << batch;
   }
 }
 

@@ -4,11 +4,6 @@
 namespace attnjit::test {
 namespace {
 
-/// So few keys as these tests share would not pay.
-Dispatch load_sharing(const Rig& rig, const Spec& spec) {
-  return load_tuned(rig, spec, {{"schedule.PREFIX_LEAST_SPARED", 0}});
-}
-
 /// Adds `count` requests with `own` keys or a few more after the `shared` ones.
 void add_group(Requests& requests, int count, int q_len, int shared, int own) {
   for (int n = 0; n < count; ++n) requests.push_back({q_len, shared + own + n * 7, n == 0 ? 0 : shared});
@@ -27,7 +22,7 @@ Requests several_groups() {
 
 DEVICE_TEST(SharedKeys, AreFoundInEachFormOfBatch) {
   using reference::KeyForm, reference::QueryLayout;
-  const Dispatch attention = load_sharing(rig, spec_with());
+  const Dispatch attention = load_eager(rig, spec_with());
   const ProblemOptions batches[] = {
       {}, {.keys = KeyForm::csr, .offset = 3, .dead_requests = 2}, {.queries = QueryLayout::bshd}};
   for (const ProblemOptions& options : batches) {
@@ -43,20 +38,20 @@ DEVICE_TEST(SharedKeys, AreFoundInEachFormOfBatch) {
 DEVICE_TEST(SharedKeys, KeepEachRequestsScalesAndOneSink) {
   const Spec spec = spec_with(R"("dtype": "fp8_e4m3", "page_size": 3, "sinks": true, "softcap": 30, "head_dim": 64)");
   const Problem problem = generate(spec, several_groups(), {.factors_by_request = true});
-  EXPECT_EQ(checked_header(rig, load_sharing(rig, spec), problem).count.members, 11);
+  EXPECT_EQ(checked_header(rig, load_eager(rig, spec), problem).count.members, 11);
 }
 
 DEVICE_TEST(SharedKeys, ServeLatents) {
   const Spec spec = spec_with(R"("heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true,
                                  "dtype": "fp8_e4m3", "page_size": 64)");
   EXPECT_EQ(
-      checked_header(rig, load_sharing(rig, spec), generate(spec, several_groups(), {.split_q = true})).count.members,
+      checked_header(rig, load_eager(rig, spec), generate(spec, several_groups(), {.split_q = true})).count.members,
       11);
 }
 
 // Four requests take one item in common, or two pairs one each.
 DEVICE_TEST(SharedKeys, AreThoseThatSpareTheMost) {
-  const Dispatch attention = load_sharing(rig, spec_with());
+  const Dispatch attention = load_eager(rig, spec_with());
   const auto wholes = [&](int of_all, int of_pairs) {
     Requests requests;
     for (int n = 0; n < 4; ++n) requests.push_back({1, of_pairs + 9, n % 2 == 0 ? of_all : of_pairs});
@@ -69,14 +64,14 @@ DEVICE_TEST(SharedKeys, AreThoseThatSpareTheMost) {
 DEVICE_TEST(SharedKeys, FillSeveralItemsAsFarAsTheRoomGoes) {
   Requests requests;
   add_group(requests, rig.large() ? 1200 : 40, 1, 256, 1);
-  const Dispatch attention = load_sharing(rig, spec_with());
+  const Dispatch attention = load_eager(rig, spec_with());
   const detail::WorkHeader header = checked_header(rig, attention, generate(attention.spec(), requests));
   EXPECT_GT(header.count.members, 16);
   EXPECT_EQ(header.count.members < std::ssize(requests), !rig.on_gpu || rig.large());
 }
 
 DEVICE_TEST(SharedKeys, MustBeEqualFromTheFirstPage) {
-  const Dispatch attention = load_sharing(rig, spec_with());
+  const Dispatch attention = load_eager(rig, spec_with());
   const Problem problem = generate(attention.spec(), {{1, 600}, {1, 600, 512}});
   const Tensor& table = problem.batch.page_table;
   reference::set(table, {1, 3}, reference::get(table, {1, 33}));

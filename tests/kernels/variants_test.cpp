@@ -14,7 +14,13 @@ const bool variants_tests_added = [] {
   for (const Variant& variant : variants()) {
     if (variant.runs == Variant::when_slow && !settings().runs_slow_cases()) continue;
     const auto body = [&variant](const Rig& rig) {
-      EXPECT_TRUE(computes(rig, generate(spec_with(variant.members), mixed_batch(rig), variant.options)));
+      Problem problem = generate(spec_with(variant.members), mixed_batch(rig), variant.options);
+      const Dispatch attention = load_eager(rig, problem.spec);
+      EXPECT_TRUE(computes(rig, attention, problem));
+      const std::size_t without_copy = attention.workspace_bytes(problem.capacity);
+      problem.capacity.prefill_keys = reference::prefill_keys(problem);
+      if (attention.workspace_bytes(problem.capacity) == without_copy) return;
+      EXPECT_TRUE(computes(rig, attention, problem)) << "over a copy";
     };
     add_device_test("Variants", variant.name, body, variant.families);
   }
