@@ -60,6 +60,7 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
   extend(recipe.facts,
          {
              Constant::flag("DECODE", phase == Phase::decode),
+             Constant::flag("OVER_COPY", phase == Phase::prefill_copied),
              Constant::flag("SHARES_KEYS", phase == Phase::decode && shares_keys(spec),
                             "whether an item may serve several requests"),
              Constant::flag("SCALED_SCORES",

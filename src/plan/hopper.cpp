@@ -73,7 +73,9 @@ int producer_registers(const HopperShape& shape) {
   if (shape.loader == Loader::widening) return 104;
   if (shape.loader == Loader::latents) return 88;
   if (shape.wide && is_indexed(shape.spec) && shape.built_in_scores()) return 88;
-  if (shape.loader == Loader::preparing) return rotates_on_read(shape.spec) || shape.fp8() ? 88 : 72;
+  const bool widens_long_queries = shape.spec.dtype == DType::fp8_e4m3 && shape.spec.head_dim > 128;
+  if (shape.loader == Loader::preparing)
+    return rotates_on_read(shape.spec) || shape.fp8() || widens_long_queries ? 88 : 72;
   if (shape.maxima_first()) return 24;
   if (rotates_on_read(shape.spec)) return 56;
   return shape.wide ? 56 : 40;

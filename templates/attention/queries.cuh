@@ -76,7 +76,7 @@ DEVICE void load_queries(const AttentionParams& p, const WorkItem item, Tile<ROW
   if constexpr (ROPE) {
     commit_copies();
     wait_for_copies<0>();
-    rotate_rows<(GROUP > 1 && !DECODE)>(
+    rotate_rows<(OVER_COPY && GROUP > 1)>(
         tile, [&](int row) { return position(p.batch, item.request, query_row(item, row).token); });
   }
 }

@@ -138,8 +138,10 @@ class Generator {
       last_page_len.push_back(kv_len == 0 ? 0 : (kv_len - 1) % spec_.page_size + 1);
     }
     key_slots_ = {sum(pages) + spare_pages, spec_.page_size};
-    for (std::size_t n = 0; n < pages.size(); ++n)
-      shared_pages_[n] = n == 0 ? 0 : std::min({shared_pages_[n], pages[n], pages[n - 1]});
+    for (int n = 0; n < std::ssize(pages); ++n) {
+      shared_pages_[n] = n == 0 ? 0 : std::min({shared_pages_[n], pages[n], kv_lens_[n - 1] / spec_.page_size});
+      key_slots_[0] -= inherited_pages(n);
+    }
     if (keys_ == KeyForm::csr) {
       batch_.page_indptr = offsets(pages);
       batch_.last_page_len = per_request(last_page_len);
@@ -148,6 +150,12 @@ class Generator {
       batch_.page_table = memory_.allocate(DType::int32, {slots_, longest(pages)}, wild_byte);
     }
     if (options_.own_v_table) batch_.v_page_table = memory_.dense_copy(k_table());
+  }
+
+  /// The shared pages that the request before is sure to have filled.
+  int inherited_pages(int n) const {
+    const bool hides_keys = detail::uses_positions(spec_) || spec_.mask.range || spec_.select;
+    return n > 0 && q_lens_[n - 1] > 0 && !hides_keys ? shared_pages_[n] : 0;
   }
 
   const Tensor& k_table() const { return keys_ == KeyForm::csr ? batch_.page_indices : batch_.page_table; }
@@ -297,7 +305,8 @@ class Generator {
       }
       for (const KeyRange range : request.seen_keys()) {
         keys += range.end - range.begin;
-        for (int j = range.begin; j < range.end; j += keys_per_task) {
+        const int first = std::max(range.begin, inherited_pages(request.index) * spec_.page_size);
+        for (int j = first; j < range.end; j += keys_per_task) {
           tasks.emplace_back(&request, KeyRange{j, std::min(j + keys_per_task, range.end)});
         }
       }
