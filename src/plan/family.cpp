@@ -63,8 +63,6 @@ Recipe attention_recipe(const Spec& spec, Phase phase, const Operands& operands)
              Constant::flag("OVER_COPY", phase == Phase::prefill_copied),
              Constant::flag("SHARES_KEYS", phase == Phase::decode && shares_keys(spec),
                             "whether an item may serve several requests"),
-             Constant::flag("SCALED_SCORES",
-                            spec.dtype == DType::fp8_e4m3 || (quantised(*spec.kv_dtype) && !spec.kv_scales)),
              Constant::flag("WIDENED", *spec.kv_dtype != operands.scores, "whether the cache is widened to 16 bits"),
              Constant::flag("FP8_PRODUCTS", operands.values == DType::fp8_e4m3),
              Constant::alias("OperandType", operands.scores, "Q and K on the tensor cores"),

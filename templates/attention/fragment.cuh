@@ -45,9 +45,9 @@ DEVICE void transpose_in_quad(u32 (&words)[4]) {
   }
 }
 
-// A score in row r stands for the logit `score * scale + offset[r]`, in base 2.
+// A score in row r stands for the logit `score * scale[r] + offset[r]`, in base 2.
 struct ToLog2 {
-  float scale;
+  float scale[2];
   float offset[2] = {-0.0f, -0.0f};
 };
 

@@ -18,6 +18,8 @@ class Scorer {
   DEVICE void begin(const AttentionParams& p, const WorkItem& item, int warp_row) {
     scale = SCALE;
     if constexpr (CUSTOM_MASK) custom.start = first_mask_byte(p.mask.bits, item.request);
+    if constexpr (SAME<QueryType, E4M3> || Format::SCALED) scale = stored_scale(p, item, warp_row + fragment_row(0));
+    if constexpr (SHARES_KEYS) second_scale = stored_scale(p, item, warp_row + fragment_row(1));
     UNROLL for (int r = 0; r < 2; ++r) {
       row[r] = query_row(item, warp_row + fragment_row(r));
       if constexpr (USES_POSITIONS) q_pos[r] = position(p.batch, item.request, row[r].token);
@@ -25,11 +27,6 @@ class Scorer {
       if constexpr (RANGE) span[r] = Walk::range_of(p.batch, item, row[r].token).part_of(span[r]);
       if constexpr (ALIBI) alibi.set_slope(p, r, item.request.index, row[r].head, unit());
       if constexpr (BIAS) bias.set_row(p.bias, item.request, r, row[r]);
-    }
-    if constexpr (SCALED_SCORES) scale = scale_of_row(p, item, 0);
-    if constexpr (SCALED_SCORES && SHARES_KEYS) {
-      const float of_second = scale_of_row(p, item, 1);
-      second_factor = of_second == scale ? 1.0f : of_second / scale;
     }
   }
 
@@ -42,15 +39,12 @@ class Scorer {
   template <int N>
   DEVICE void apply(const AttentionParams& p, const WorkItem& item, float (&scores)[N], const Step& step) {
     const Step own = step.from(2 * quad_lane());  // the thread's c-th key has index `column_offset(c)`
-    if constexpr (SCALED_SCORES && SHARES_KEYS) {
-      if (__builtin_expect(second_factor != 1.0f, false)) {
-        UNROLL for (int c = 0; c < N / 2; ++c) scores[fragment_index(1, c)] *= second_factor;
+    if constexpr (SOFTCAP > 0) {
+      UNROLL for (int i = 0; i < N; ++i) {
+        scores[i] = fast_tanh(scores[i] * ((SHARES_KEYS && i / 2 % 2 == 1 ? second_scale : scale) * (1.0f / unit())));
       }
     }
-    if constexpr (SOFTCAP > 0) {
-      UNROLL for (float& x : scores) x = fast_tanh(x * (scale * (1.0f / unit())));
-    }
-    if constexpr (ALIBI) alibi.subtract(scores, q_pos, own.key(0), to_log2().scale);
+    if constexpr (ALIBI) alibi.subtract(scores, q_pos, own.key(0), to_log2().scale[0]);
     if constexpr (BIAS) bias.add(scores, unit());
     const bool hides = CUSTOM_MASK && !SURVEYED ? step.needs_mask | custom.hides_any() : step.needs_mask;
     if (__builtin_expect(hides, false)) {
@@ -68,15 +62,17 @@ class Scorer {
 
   // For the scores that `apply` has just left.
   DEVICE ToLog2 to_log2() const {
-    if constexpr (SCORE_MOD || BIAS) return {1.0f};
-    if constexpr (ALIBI) return {unit() * LOG2_E, {alibi.offset[0], alibi.offset[1]}};
-    return {unit() * LOG2_E};
+    if constexpr (SCORE_MOD || BIAS) return {{1.0f, 1.0f}};
+    if constexpr (ALIBI) return {{unit() * LOG2_E, unit() * LOG2_E}, {alibi.offset[0], alibi.offset[1]}};
+    if constexpr (SHARES_KEYS && !(SOFTCAP > 0)) return {{scale * LOG2_E, second_scale * LOG2_E}};
+    return {{unit() * LOG2_E, unit() * LOG2_E}};
   }
 
  private:
-  DEVICE float scale_of_row(const AttentionParams& p, const WorkItem& item, int r) const {
-    const float of_query = SAME<QueryType, E4M3> ? SCALE * scale_of(p, p.q_scale, item, row[r].token) : SCALE;
-    return Format::SCALED ? fmaxf(of_query * scale_of(p, p.k_scale, item, row[r].token), 1e-30f) : of_query;
+  DEVICE static float stored_scale(const AttentionParams& p, const WorkItem& item, int of_row) {
+    const int token = query_row(item, of_row).token;
+    const float of_query = SAME<QueryType, E4M3> ? SCALE * scale_of(p, p.q_scale, item, token) : SCALE;
+    return Format::SCALED ? fmaxf(of_query * scale_of(p, p.k_scale, item, token), 1e-30f) : of_query;
   }
 
   DEVICE float unit() const {
@@ -129,9 +125,9 @@ class Scorer {
 
   QueryRow row[2];
   int q_pos[2] = {};
-  KeySpan span[2];      // what each row sees by the built-in masks
-  float scale;          // from a stored dot product to a logit
-  float second_factor;  // for the second row, if its request has other scales
+  KeySpan span[2];     // what each row sees by the built-in masks
+  float scale;         // from a stored dot product to a logit
+  float second_scale;  // of the second row, which in a shared item may be another request's
   Alibi alibi;
   Bias bias;
   CustomMask custom;

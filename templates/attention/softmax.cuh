@@ -79,7 +79,7 @@ class Softmax {
     UNROLL for (int i = 0; i < N; ++i) {
       const int r = i / 2 % 2;
       pause(i, added);
-      weights[i] = fast_exp2(fmaf(scores[i], to_log2.scale, to_log2.offset[r] - shift[r]));
+      weights[i] = fast_exp2(fmaf(scores[i], to_log2.scale[r], to_log2.offset[r] - shift[r]));
       added[r] = i == 2 * r ? weights[i] : added[r] + weights[i];
     }
     to_operand(words, weights);
@@ -91,7 +91,7 @@ class Softmax {
     UNROLL for (int c = 0; c < N / 2; ++c) {
       top[c % 2] = c < 2 ? scores[fragment_index(r, c)] : fmaxf(top[c % 2], scores[fragment_index(r, c)]);
     }
-    return fmaf(fmaxf(top[0], top[1]), to_log2.scale, to_log2.offset[r] - PEAK);
+    return fmaf(fmaxf(top[0], top[1]), to_log2.scale[r], to_log2.offset[r] - PEAK);
   }
 
   DEVICE float move_shift(int r, float next) {

@@ -118,6 +118,7 @@ const std::vector<Variant>& variants() {
     // MLA.
     {always, "Mla", R"("heads": 4, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "page_size": 64)", {.split_q = true}},
     {when_slow, "MlaFp8", R"("heads": 16, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "kv_dtype": "fp8_e4m3")"},
+    {always, "AlibiInt8", R"("position_encoding": "alibi", "kv_dtype": "int8", "head_dim": 64)", {.scales = Scales::per_head}},
     {when_slow, "MlaAllFp8", R"("heads": 16, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "dtype": "fp8_e4m3",
         "mask": {"window": 200})", {}, Families::hopper},
     {when_slow, "MlaRopePage1", R"("heads": 1, "kv_heads": 1, "head_dim": 576, "v_head_dim": 512, "shared_kv": true, "page_size": 1,
