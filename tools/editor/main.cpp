@@ -44,6 +44,7 @@ std::vector<Recipe> example_recipes() {
       {indexed, Operation::select},
       {indexed, Operation::select, Arch::sm_80},
       {latent},
+      {R"({"heads": 16, "kv_heads": 1, "head_dim": 512, "shared_kv": true, "dtype": "fp8_e4m3", "page_size": 64})"},
       {R"({"heads": 16, "kv_heads": 1, "head_dim": 512, "shared_kv": true, "kv_dtype": "int8", "kv_scales": {},
            "select": {"count": 200}})"},
       {latent, Operation::mla_append},
