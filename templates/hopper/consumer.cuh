@@ -55,11 +55,7 @@ class Consumer {
     UNROLL for (int i = 0; i < SEEN / 2; ++i) seen[i] = scores[i];
     scorer.apply(p, *item, seen, step);
     if constexpr (LOADS_EARLY) prepare_next_step();
-    if constexpr (MAXIMA_FIRST) {
-      softmax.weigh_anew(words, seen, scorer.to_log2(), true);
-    } else {
-      softmax.weigh(words, seen, scorer.to_log2(), true);
-    }
+    softmax.weigh(words, seen, scorer.to_log2(), true);
     UNROLL for (int i = 0; i < WEIGHT_WORDS; ++i) weights[i] = i < WORDS ? words[i % WORDS] : 0;
   }
 
@@ -91,22 +87,22 @@ class Consumer {
       softmax.weigh(
           weights, scores, scorer.to_log2(), false, [&](const Rescale& by) { by.apply(out); }, pause);
       out_is_empty = false;
-      if constexpr (FP8_PRODUCTS) carry_if_due();
+      if constexpr (FP8_PRODUCTS) carry_if_due(softmax);
     }
     if constexpr (Walk::DEAD_KEYS_AFTER_FIRST_STEP) ready_values(walk.step());
   }
 
-  DEVICE void carry_if_due() {
+  template <class WithTail> DEVICE void carry_if_due(WithTail& own) {
     if (!Carry::is_due(walk.number)) return;
-    out_is_empty = carry.take(out, softmax.shift);
-    softmax.keep_tail(walk.steps_left());
+    out_is_empty = carry.take(out, own.shift);
+    own.keep_tail(walk.steps_left());
   }
 
   // The shift moves when the accumulator is carried, which then needs no rescaling unless a rest stays in it.
   template <class Pause> DEVICE void weigh_and_carry(Pause pause) {
     const bool carries = Carry::is_due(walk.number);
     const float old_shift[2] = {softmax.shift[0], softmax.shift[1]};
-    const Rescale rescale = softmax.weigh_anew(weights, scores, scorer.to_log2(), carries, pause);
+    const Rescale rescale = softmax.weigh(weights, scores, scorer.to_log2(), carries, pause);
     out_is_empty = carries && CARRY_BITS == 32;
     if (out_is_empty) {
       carry.take(out, old_shift);

@@ -6,10 +6,9 @@
 
 class MaximaFirst : public Softmax {
  public:
-  // As `weigh`, but the caller rescales. With `anew`, the shift moves even if no weight would be too large.
+  // As that of Softmax, but the caller rescales. With `anew`, the shift moves even if no weight would be too large.
   template <int N, int WORDS, class Pause = Nothing>
-  DEVICE Rescale weigh_anew(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool anew,
-                            Pause pause = {}) {
+  DEVICE Rescale weigh(u32 (&weights)[WORDS], const float (&scores)[N], ToLog2 to_log2, bool anew, Pause pause = {}) {
     const float own[2] = {own_shift(0, scores, to_log2), own_shift(1, scores, to_log2)};
     Rescale rescale;
     rescale.needed = __any_sync(ALL_LANES, anew || fmaxf(own[0] - shift[0], own[1] - shift[1]) > LARGEST_WEIGHT - PEAK);
