@@ -1,4 +1,4 @@
-// An attention plan: the scheduler, a prefill and a decode kernel of the target's family, the combining kernel, and
+// An attention plan: the scheduler, a prefill and a decode kernel of the target's family, the combining kernel,
 // the survey that some masks need, and the copy that pays for some caches.
 #include <algorithm>
 #include <cmath>

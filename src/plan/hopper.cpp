@@ -24,9 +24,8 @@ Pick preferred_head_start(const HopperShape& shape) {
   }
   const bool pays = shape.consumer_groups() < 3 && shape.built_in_scores() && !bound_by_softcap(shape) &&
                     (shape.loader != Loader::preparing || shape.fp8());
-  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - (has_alibi(shape.spec)         ? 12
-                                                                         : rotates_on_read(shape.spec) ? 4
-                                                                                                       : 0);
+  const int for_positions = has_alibi(shape.spec) ? 12 : rotates_on_read(shape.spec) ? 4 : 0;
+  const int room = (shape.columns() <= 128 && !shape.fp8() ? 24 : 12) - for_positions;
   if (!pays || room == 0) return {0, "the softmax waits for the value product"};
   return {std::min(room, shape.keys.value / 2 - 4),
           "exponentials that run under the value product, in spare registers"};
@@ -77,8 +76,7 @@ int producer_registers(const HopperShape& shape) {
   if (shape.loader == Loader::preparing)
     return rotates_on_read(shape.spec) || shape.fp8() || widens_long_queries ? 88 : 72;
   if (shape.maxima_first()) return 24;
-  if (rotates_on_read(shape.spec)) return 56;
-  return shape.wide ? 56 : 40;
+  return shape.wide || rotates_on_read(shape.spec) ? 56 : 40;
 }
 
 /// A block of three or four groups starts with too few registers for a consumer, so the producer gives up some.

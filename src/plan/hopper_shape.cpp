@@ -7,9 +7,6 @@
 namespace attnjit::detail {
 namespace {
 
-/// Whether keys come in the runs of 8 adjacent rows that TMA needs.
-bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed(spec); }
-
 bool suits_fp8_scores(const Spec& spec) {
   return spec.dtype == DType::fp8_e4m3 && *spec.kv_dtype == DType::fp8_e4m3 && !spec.kv_scales &&
          spec.head_dim % 16 == 0 && !rotates_on_read(spec);
@@ -63,8 +60,8 @@ Pick preferred_rows(const HopperShape& shape) {
 /// A tile has a multiple of this.
 int least_keys(const HopperShape& shape) {
   if (shape.loader == Loader::widening || shape.loader == Loader::latents) return 64;
-  return shape.fp8() ? (shape.loader == Loader::copied ? 32 : 128)
-                     : shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
+  if (shape.fp8()) return shape.maxima_first() ? 32 : 128;
+  return shape.loaders.value / (shape.tma_fetcher.value ? 4 : 8);
 }
 
 int most_keys(const HopperShape& shape) {

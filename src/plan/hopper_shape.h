@@ -12,6 +12,9 @@ namespace attnjit::detail {
 
 enum class Loader { tma, gather, preparing, widening, copied, latents };
 
+/// Whether keys come in the runs of 8 adjacent rows that TMA needs.
+inline bool has_boxes(const Spec& spec) { return spec.page_size % 8 == 0 && !is_indexed(spec); }
+
 /// Whether the consumers' registers are free of hooks, mask bits and a bias.
 inline bool has_built_in_scores(const Spec& spec) {
   return !has_hooks(spec) && spec.mask.custom == CustomMask::none && !spec.bias;
@@ -43,7 +46,7 @@ struct HopperShape {
   /// Whether each step looks for its maxima first. That costs too much in the short steps that a busy producer leaves.
   bool maxima_first() const { return fp8() && loader == Loader::copied; }
   /// Whether a copy has only V, as TMA finds K in the cache in the form that the products take.
-  bool leaves_keys() const { return loader == Loader::copied && fp8() && spec.page_size % 8 == 0; }
+  bool leaves_keys() const { return loader == Loader::copied && fp8() && has_boxes(spec); }
   int box_keys() const {
     if (tma_fetcher.value) return std::gcd(spec.page_size, keys.value * 32 / loaders.value);  // a warp's part
     return loader == Loader::tma || loader == Loader::latents || leaves_keys() ? std::gcd(spec.page_size, keys.value)

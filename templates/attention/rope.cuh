@@ -14,8 +14,7 @@ template <int WIDTH> DEVICE void store_rounded(u32 to, const float* values) {
 }
 
 // A thread turns WIDTH pairs at once, from two aligned vectors. With REPEATS, adjacent rows often have one position,
-// and
-// then share their angles.
+// and then share their angles.
 template <bool REPEATS = false, int TILE_ROWS, class PositionOfRow>
 DEVICE void rotate_rows(Tile<TILE_ROWS> tile, PositionOfRow position_of) {
   constexpr int TEAM_ROWS = TILE_ROWS / TEAMS, WIDTH = gcd(gcd(8, ROPE_PAIRS), ROPE_OFFSET);

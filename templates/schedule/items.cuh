@@ -82,7 +82,7 @@ struct Cutting {
   WorkItem items[THREADS];  // before they are cut, the search for shared keys works here
 };
 
-// Writes `count` items from `first` on, of which each lane of the warp has staged one.
+// Writes `count` items, of which each lane of the warp has staged one.
 DEVICE void store_staged(WorkItem* to, const WorkItem* staged, int count) {
   __syncwarp();
   UNROLL for (int first = 0; first < 32 * ITEM_PIECES; first += 32) {

@@ -98,9 +98,9 @@ Dispatch load_eager(const Rig& rig, const Spec& spec) {
   return rig.planner.load(detail::make_plan(spec, Operation::attention, rig.arch, tuning));
 }
 
-detail::WorkHeader header_of(const Rig& rig, const Schedule& step) {
+detail::WorkHeader header_of(detail::Device& device, const Schedule& step) {
   detail::WorkHeader header{};
-  rig.device->download(&header, step.workspace().data, sizeof header, nullptr);
+  device.download(&header, step.workspace().data, sizeof header, nullptr);
   return header;
 }
 
@@ -111,7 +111,7 @@ detail::WorkHeader checked_header(const Rig& rig, const Dispatch& attention, con
   const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
   attention.run(step, placed.args);
   EXPECT_TRUE(matches(problem, placed.result(), expected));
-  return header_of(rig, step);
+  return header_of(*rig.device, step);
 }
 
 void change_cache(const Problem& problem, const Tensor& cache, const std::function<double(double)>& change) {

@@ -52,7 +52,7 @@ testing::AssertionResult computes(const Rig& rig, const Problem& problem, const 
 Dispatch load_eager(const Rig& rig, const Spec& spec);
 
 /// What the scheduler has decided.
-detail::WorkHeader header_of(const Rig& rig, const Schedule& step);
+detail::WorkHeader header_of(detail::Device& device, const Schedule& step);
 
 /// The same for a problem, which is also run and judged.
 detail::WorkHeader checked_header(const Rig& rig, const Dispatch& attention, const Problem& problem);

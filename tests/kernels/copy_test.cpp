@@ -63,7 +63,7 @@ void expect_made_where_it_pays(const Rig& rig) {
     DeviceProblem placed(rig.device, problem);
     const Dispatch attention = rig.load(spec);
     const auto turn = rig.exclusive();
-    return header_of(rig, attention.schedule(placed.batch, placed.capacity, placed.workspace(attention)))
+    return header_of(*rig.device, attention.schedule(placed.batch, placed.capacity, placed.workspace(attention)))
         .copied_tiles.items;
   };
   EXPECT_EQ(copied_tiles({{8192, 8192}}), 64);

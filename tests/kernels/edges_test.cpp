@@ -199,7 +199,7 @@ void expect_chains_keep_bits(const Rig& rig, const std::string& members, int key
     const auto turn = rig.exclusive();
     const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
     attention.run(step, placed.args);
-    const detail::WorkHeader header = header_of(rig, step);
+    const detail::WorkHeader header = header_of(*rig.device, step);
     return std::pair(header.lists[0].items + header.lists[1].items, placed.result());
   };
   const auto [chains, chained] = items_and_result();

@@ -22,10 +22,7 @@ detail::WorkList prefill_list(const Requests& requests, const Mask& mask = {}, P
   problem.args = {};  // The scheduler reads only the batch, and the cache is large.
   DeviceProblem placed(options.device, problem);
   const Schedule step = attention.schedule(placed.batch, placed.capacity, placed.workspace(attention));
-
-  detail::WorkHeader header{};
-  options.device->download(&header, step.workspace().data, sizeof header, nullptr);
-  return header.lists[detail::PREFILL_LIST];
+  return header_of(*options.device, step).lists[detail::PREFILL_LIST];
 }
 
 // Over all KV heads.
