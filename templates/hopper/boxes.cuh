@@ -13,6 +13,9 @@ constexpr int WARP_BOXES = ceil_div(BOXES, LOADERS / 32);
 
 template <int CHANNELS> constexpr int PANELS = ceil_div(Format::code_bytes(CHANNELS), PANEL_WIDTH);
 
+// Which of 8 rows a thread widens. Half a team has a row 5 away, so that no read or write has a bank conflict.
+DEVICE int row_to_widen() { return team() % 4 ^ team_member() / 4 * 5; }
+
 // Lane i knows where the warp's i-th box is.
 struct BoxSource {
   int head, page, row;

@@ -11,9 +11,9 @@ static_assert(!Format::BLOCK_SCALED, "boxes bring no scales");
 
 DEVICE int first_of_warp() { return threadIdx.x / 32 * WARP_KEYS; }
 
-// A thread takes 16 codes of one row in 8. Half a team has a row 5 away, so that no read or write has a bank conflict.
+// A thread takes 16 codes of one row in 8.
 template <class To, int CHANNELS> DEVICE void widen_rows(KeyTile staged, KeyTile operand) {
-  const int row = first_of_warp() + (team() % 4 ^ team_member() / 4 * 5);
+  const int row = first_of_warp() + row_to_widen();
   UNROLL for (int first = 0; first < CHANNELS; first += 64) {
     const int channel = first + team_member() % 4 * 16;
     if (channel >= CHANNELS) continue;

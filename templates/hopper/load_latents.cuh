@@ -11,10 +11,7 @@ struct Loader {
   static constexpr bool FENCES = true;             // whether a full stage is ready for wgmma
   static constexpr bool LEAVES_DEAD_KEYS = false;  // whether they can be other than 0
 
-  // Half a team has a row 5 away, so that no read or write has a bank conflict.
-  DEVICE static int own_row(int part) {
-    return part * (KEYS / PARTS) + threadIdx.x / 32 * 8 + (team() % 4 ^ team_member() / 4 * 5);
-  }
+  DEVICE static int own_row(int part) { return part * (KEYS / PARTS) + threadIdx.x / 32 * 8 + row_to_widen(); }
 
   struct Source : BoxSource {
     u32 live;  // a bit for the thread's row of each part
