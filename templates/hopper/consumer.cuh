@@ -99,10 +99,11 @@ class Consumer {
   }
 
   // The shift moves when the accumulator is carried, which then needs no rescaling unless a rest stays in it.
+  // It also moves in each of the last few steps, which cost a long row little and are most of a short one.
   template <class Pause> DEVICE void weigh_and_carry(Pause pause) {
-    const bool carries = Carry::is_due(walk.number);
+    const bool carries = Carry::is_due(walk.number), anew = carries || walk.number < CARRY_STEPS;
     const float old_shift[2] = {softmax.shift[0], softmax.shift[1]};
-    const Rescale rescale = softmax.weigh(weights, scores, scorer.to_log2(), carries, pause);
+    const Rescale rescale = softmax.weigh(weights, scores, scorer.to_log2(), anew, pause);
     out_is_empty = carries && CARRY_BITS == 32;
     if (out_is_empty) {
       carry.take(out, old_shift);

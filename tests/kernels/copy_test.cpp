@@ -1,4 +1,6 @@
 // Prefill over a copy of the keys, which `Capacity::prefill_keys` makes room for.
+#include <cmath>
+
 #include "kernels/check.h"
 
 namespace attnjit::test {
@@ -70,7 +72,31 @@ void expect_made_where_it_pays(const Rig& rig) {
   EXPECT_EQ(copied_tiles(Requests(32, {64, 8192})), 0);
 }
 
+// The keys of a step share a logit, so their FP8 weights are exact only if the shift moves at every step.
+void expect_short_rows_exact(const Rig& rig) {
+  constexpr int queries = 72, steps = 4, step_keys = 128;
+  const Spec spec = spec_with(R"("heads": 1, "kv_heads": 1, "head_dim": 16, "page_size": 0, "mask": "none", "scale": 1,
+                                 "out_dtype": "f16", "dtype": "fp8_e4m3", "v_head_dim": 144)");
+  Problem problem = with_room(generate(spec, {{queries, steps * step_keys}}, {.scales = ProblemOptions::Scales::none}));
+  problem.capacity.splits = 1;
+  const AttentionArgs& args = problem.args;
+  change_cache(problem, args.k, [](double) { return 0; });
+  for (int key = 0; key < steps * step_keys; ++key) {
+    const int step = key / step_keys;
+    reference::set(args.k, {key, 0, 0}, step);
+    reference::set(args.v, {key, 0, 0}, step % 2);
+  }
+  const auto rise_of = [](int query) { return query % 16 / 32.0; };
+  for (int query = 0; query < queries; ++query) reference::set(args.q, {query, 0, 0}, rise_of(query));
+  DeviceProblem placed(rig.device, problem);
+  const Result result = run(rig, load_eager(rig, spec), placed);
+  for (int query = 0; query < queries; ++query) {
+    EXPECT_NEAR(reference::get(result.out, {query, 0, 0}), 1 / (1 + std::exp(-rise_of(query))), 2e-3) << query;
+  }
+}
+
 const bool rules_added =
+    add_device_test("Copy", "Fp8WeighsEachStepOfAShortRowAnew", expect_short_rows_exact, Families::hopper) &&
     add_device_test("Copy", "IsLeftOutWithoutRoom", expect_left_out_without_room, Families::hopper) &&
     add_device_test("Copy", "IsMadeWhereItPays", expect_made_where_it_pays, Families::hopper);
 
