@@ -50,11 +50,14 @@ std::vector<Constant> cost_model(const Spec& spec, const Recipe& prefill, const 
 
 std::vector<Constant> sharing_choices(const Spec& spec, const Recipe& decode, Tuner& tuner) {
   const int step = decode.launch.tile_keys;
-  const Pick keys{std::max(256, step), "fewer shared keys cost less than a second partial result"};
-  const Pick spared{16 * kib * kib / (key_bytes(spec) * *spec.kv_heads),
-                    "fewer keys take less time than combining does"};
-  return {choice("PREFIX_LEAST_KEYS", tuner.pick("schedule", "PREFIX_LEAST_KEYS", keys, step, limits::kv_len)),
-          choice("PREFIX_LEAST_SPARED", tuner.pick("schedule", "PREFIX_LEAST_SPARED", spared, 0, 1 << 30))};
+  const int bytes = key_bytes(spec) * *spec.kv_heads;
+  const auto keys = [&](const char* name, const Pick& usual, int least) {
+    return choice(name, tuner.pick("schedule", name, usual, least, limits::kv_len));
+  };
+  return {keys("PREFIX_LEAST_KEYS", {std::max(256, step), "that one branch of the page tables adds to another"}, step),
+          keys("PREFIX_REQUEST_COST", {256, "the keys that could be read in the time that sharing costs a request"}, 0),
+          keys("PREFIX_TOKEN_COST", {16 * kib * spec.heads / bytes, "and each of its tokens, to combine its rows"}, 0),
+          keys("PREFIX_LEAST_SPARED", {16 * kib * kib / bytes, "a smaller gain is lost to an uneven finish"}, 0)};
 }
 
 Recipe small_kernel(const Spec& spec, const LaunchRecord& launch, std::string purpose, std::string summary) {

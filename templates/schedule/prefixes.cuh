@@ -11,7 +11,7 @@ constexpr int HASH_SLOTS = 8 * THREADS;  // the longest search holds up the bloc
 struct Branch {
   int name;  // not negative
   int pages;
-  float spared_keys;  // for each request; 0 if it shares none
+  float spared_keys;  // for each request, less what sharing costs it; 0 if it shares none
 };
 
 // One request of each branch leads it, and the others compare their tables with that one's.
@@ -101,7 +101,8 @@ DEVICE bool find_branch(const ScheduleParams& p, const RequestPlan& plan, TreeSe
     branch = {level * THREADS + leader, search.common_pages[leader]};
     goes_on &= size > 1 && branch.pages > probe;
     const int items = ceil_div(size, max(members_of_item(plan.request), 1));
-    branch.spared_keys = __fdividef(static_cast<float>(branch.pages * PAGE_SIZE) * (size - items), size);
+    const float cost = PREFIX_REQUEST_COST + static_cast<float>(PREFIX_TOKEN_COST) * plan.request.q_len;
+    branch.spared_keys = __fdividef(static_cast<float>(branch.pages * PAGE_SIZE) * (size - items), size) - cost;
     if (goes_on && branch.spared_keys > best.spared_keys) best = branch;
     __syncthreads();
   }

@@ -92,7 +92,7 @@ Dispatch load_eager(const Rig& rig, const Spec& spec) {
   detail::Tuning tuning;
   const std::vector<detail::Recipe> recipes = detail::make_recipes(spec.resolved(), Operation::attention, rig.arch);
   for (const detail::Constant& choice : recipes[0].choices) {
-    if (choice.name == "COPY_LEAST_READS" || choice.name == "PREFIX_LEAST_SPARED")
+    if (choice.name == "COPY_LEAST_READS" || (choice.name.starts_with("PREFIX_") && choice.name != "PREFIX_LEAST_KEYS"))
       tuning["schedule." + choice.name] = 0;
   }
   return rig.planner.load(detail::make_plan(spec, Operation::attention, rig.arch, tuning));
@@ -102,6 +102,13 @@ detail::WorkHeader header_of(detail::Device& device, const Schedule& step) {
   detail::WorkHeader header{};
   device.download(&header, step.workspace().data, sizeof header, nullptr);
   return header;
+}
+
+detail::WorkHeader scheduled_header(const Rig& rig, const Dispatch& attention, Problem problem) {
+  problem.args = {};
+  DeviceProblem placed(rig.device, problem);
+  const auto turn = rig.exclusive();
+  return header_of(*rig.device, attention.schedule(placed.batch, placed.capacity, placed.workspace(attention)));
 }
 
 detail::WorkHeader checked_header(const Rig& rig, const Dispatch& attention, const Problem& problem) {

@@ -54,6 +54,9 @@ Dispatch load_eager(const Rig& rig, const Spec& spec);
 /// What the scheduler has decided.
 detail::WorkHeader header_of(detail::Device& device, const Schedule& step);
 
+/// The same for a problem that is only scheduled, and so needs no values.
+detail::WorkHeader scheduled_header(const Rig& rig, const Dispatch& attention, Problem problem);
+
 /// The same for a problem, which is also run and judged.
 detail::WorkHeader checked_header(const Rig& rig, const Dispatch& attention, const Problem& problem);
 

@@ -60,12 +60,7 @@ void expect_left_out_without_room(const Rig& rig) {
 void expect_made_where_it_pays(const Rig& rig) {
   const Spec spec = spec_with(R"("kv_dtype": "fp8_e4m3")");
   const auto copied_tiles = [&](const Requests& requests) {
-    Problem problem = with_room(generate(spec, requests, {.fill = false}));
-    problem.args = {};
-    DeviceProblem placed(rig.device, problem);
-    const Dispatch attention = rig.load(spec);
-    const auto turn = rig.exclusive();
-    return header_of(*rig.device, attention.schedule(placed.batch, placed.capacity, placed.workspace(attention)))
+    return scheduled_header(rig, rig.load(spec), with_room(generate(spec, requests, {.fill = false})))
         .copied_tiles.items;
   };
   EXPECT_EQ(copied_tiles({{8192, 8192}}), 64);

@@ -70,6 +70,20 @@ DEVICE_TEST(SharedKeys, FillSeveralItemsAsFarAsTheRoomGoes) {
   EXPECT_EQ(header.count.members < std::ssize(requests), !rig.on_gpu || rig.large());
 }
 
+// Narrow keys under many heads save little, beside the cost of combining each head's row.
+DEVICE_TEST(SharedKeys, AreTakenOnlyWhereThatPays) {
+  const Spec spec = spec_with(R"("heads": 64, "kv_heads": 8, "head_dim": 64)");
+  const Dispatch attention = rig.load(spec);
+  const auto members = [&](int count, int shared) {
+    Requests requests;
+    add_group(requests, count, 1, shared, 1);
+    return scheduled_header(rig, attention, generate(spec, requests, {.fill = false})).count.members;
+  };
+  EXPECT_EQ(members(40, 512), 0);
+  EXPECT_EQ(members(4, 2048), 0);
+  EXPECT_EQ(members(8, 4096), 8);
+}
+
 DEVICE_TEST(SharedKeys, MustBeEqualFromTheFirstPage) {
   const Dispatch attention = load_eager(rig, spec_with());
   const Problem problem = generate(attention.spec(), {{1, 600}, {1, 600, 512}});
