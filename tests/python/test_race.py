@@ -21,8 +21,8 @@ def race(device, script):
     return script("race")
 
 
-def assert_passes_only_if_right(race, inputs, out):
-    for factor in (1, 1.2, float("nan")):
+def assert_passes_only_if_right(race, inputs, out, wrong=1.05):
+    for factor in (1, wrong, float("nan")):
         row = race.Row("row", 1, 1, True, {"attnjit": 1})
         race.check(row, "attnjit", inputs, factor * out)
         assert bool(row.microseconds) == (factor == 1) != bool(row.faults), row
@@ -60,7 +60,8 @@ def test_fp8_is_checked_against_the_stored_values(race, device, name, needs):
     assert inputs.needs == needs
     assert (inputs.tolerance("attnjit") < inputs.tolerance("flash3/vllm")) == (name == "decode-fp8")
     with needing_fp8(race, True):
-        assert_passes_only_if_right(race, inputs, race.race_peers.ours(inputs)())
+        wrong = 1.2 if "latent" in needs else 1.05  # FP8 queries may be off by 8%.
+        assert_passes_only_if_right(race, inputs, race.race_peers.ours(inputs)(), wrong)
 
 
 def test_shared_keys_are_stored_and_counted_once(race, device):
