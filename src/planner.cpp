@@ -12,27 +12,21 @@
 #include "plan/make_plan.h"
 #include "plan/target.h"
 #include "runtime/cuda_device.h"
+#include "runtime/debug/dump.h"
 #include "runtime/driver.h"
 #include "runtime/program.h"
+#include "spec/print.h"
 #include "spec/used_keys.h"
 #include "support/digest.h"
+#include "support/environment.h"
 #include "support/fail.h"
 #include "support/files.h"
-#include "support/text.h"
 
 namespace attnjit {
 
 using namespace detail;
 
 namespace {
-
-std::optional<bool> switch_in(const char* variable) {
-  const std::string value = lower_case(trim(environment(variable)));
-  if (value.empty()) return std::nullopt;
-  if (value == "0" || value == "false" || value == "off") return false;
-  if (value == "1" || value == "true" || value == "on") return true;
-  refuse("{} is {}; accepted: 0 or 1", variable, quote(value));
-}
 
 PlannerOptions checked(PlannerOptions options) {
   if (options.compile_threads < 0)
@@ -46,12 +40,27 @@ PlannerOptions checked(PlannerOptions options) {
   return options;
 }
 
+Log also_to_stderr(Log own) {
+  return [own = std::move(own)](const Event& event) {
+    say(event.message);
+    if (own) own(event);
+  };
+}
+
 }  // namespace
 
-struct Planner::State {
+struct __attribute__((visibility("hidden"))) Planner::State {
   explicit State(PlannerOptions given)
       : options(checked(std::move(given))),
-        builder(DiskCache(options.cache_dir, options.cache_bytes), options.log, options.compile_threads) {}
+        builder(DiskCache(options.cache_dir, options.cache_bytes),
+                debug.log ? also_to_stderr(options.log) : options.log, options.compile_threads) {}
+
+  void log_specs(std::span<const Plan> plans) const {
+    if (!debug.log) return;
+    for (const Plan& plan : plans) {
+      say(formatted("{} on {}: {}", name(plan.operation()), name(plan.arch()), one_line_json(plan.spec())));
+    }
+  }
 
   std::optional<Arch> known_arch() const {
     if (options.arch) return options.arch;
@@ -87,10 +96,55 @@ struct Planner::State {
     builder.report(watch.event(EventKind::loaded, record.name, "loaded"));
   }
 
+  /// Finds or builds the kernels of a plan that suits the device, and loads them.
+  std::shared_ptr<Program> load(const Plan& plan, const std::shared_ptr<Device>& where) const;
+
+  std::shared_ptr<Program> load_checker(const Plan& attention, const std::shared_ptr<Device>& where) const {
+    try {
+      return load(make_plan(attention.spec(), Operation::check, attention.arch()), where);
+    } catch (const Error& error) {
+      fail(error.code(), "ATTNJIT_CHECK is set, so attention also needs operation check: {}", error.what());
+    }
+  }
+
   PlannerOptions options;
+  DebugOptions debug = DebugOptions::from_environment();
   Builder builder;
   PlanBuilder plan_builder{options, builder};
 };
+
+std::shared_ptr<Program> Planner::State::load(const Plan& plan, const std::shared_ptr<Device>& where) const {
+  log_specs({&plan, 1});
+  const Device& device = *where;
+  auto program = std::make_shared<Program>();
+  program->device = where;
+  program->spec = plan.spec();
+  program->operation = plan.operation();
+  program->arch = plan.arch();
+  program->debug = debug;
+  program->used_spec = used_keys(plan.spec(), name(plan.operation()));
+  program->dependent_launch = *options.dependent_launch && target_of(plan.arch()).dependent_launch();
+  program->identity =
+      formatted("{} {} {}", plan.spec().to_json(), device.info().ordinal.value_or(-1), program->dependent_launch);
+
+  const Stopwatch watch;
+  bool edited = false;
+  std::vector<Job> jobs = plan_builder.jobs_for(plan, &edited);
+  const bool takes_cubins = device.compiler() == nullptr;
+  const BundleEntry* entry =
+      takes_cubins && !edited ? find_bundled(options.bundles, plan, device.info(), builder) : nullptr;
+  if (entry != nullptr) {
+    program->dependent_launch &= target_of(entry->item.arch).dependent_launch();
+    for (const BundledKernel& kernel : entry->kernels) {
+      builder.report(watch.event(EventKind::bundle_hit, kernel.record.name, "found in a bundle"));
+    }
+    for (const BundledKernel& kernel : entry->kernels) add(*program, kernel.record, std::string(kernel.cubin));
+  } else {
+    const std::vector<Built> built = build_for(device, plan, std::move(jobs));
+    for (std::size_t i = 0; i < built.size(); ++i) add(*program, plan.data().launches[i], built[i].binary.code);
+  }
+  return program;
+}
 
 std::string_view version() { return ATTNJIT_VERSION; }
 
@@ -106,38 +160,19 @@ Plan Planner::plan(const Spec& spec, Operation operation) const {
 Plan Planner::plan(const Spec& spec, Operation operation, Arch arch) const { return make_plan(spec, operation, arch); }
 
 Dispatch Planner::load(const Plan& given) const {
-  auto program = std::make_shared<Program>();
-  program->device = state_->options.device ? state_->options.device : open_cuda_device();
-  const Device& device = *program->device;
-  const Plan plan = state_->for_gpu(given, device.info());
-  check_runs_on(plan, device.info());
-  program->spec = plan.spec();
-  program->operation = plan.operation();
-  program->used_spec = used_keys(plan.spec(), name(plan.operation()));
-  program->dependent_launch = *state_->options.dependent_launch && target_of(plan.arch()).dependent_launch();
-  program->identity =
-      formatted("{} {} {}", plan.spec().to_json(), device.info().ordinal.value_or(-1), program->dependent_launch);
-
-  const Stopwatch watch;
-  bool edited = false;
-  std::vector<Job> jobs = state_->plan_builder.jobs_for(plan, &edited);
-  const bool takes_cubins = device.compiler() == nullptr;
-  const BundleEntry* entry =
-      takes_cubins && !edited ? find_bundled(state_->options.bundles, plan, device.info(), state_->builder) : nullptr;
-  if (entry != nullptr) {
-    program->dependent_launch &= target_of(entry->item.arch).dependent_launch();
-    for (const BundledKernel& kernel : entry->kernels) {
-      state_->builder.report(watch.event(EventKind::bundle_hit, kernel.record.name, "found in a bundle"));
-    }
-    for (const BundledKernel& kernel : entry->kernels) state_->add(*program, kernel.record, std::string(kernel.cubin));
-  } else {
-    const std::vector<Built> built = state_->build_for(device, plan, std::move(jobs));
-    for (std::size_t i = 0; i < built.size(); ++i) state_->add(*program, plan.data().launches[i], built[i].binary.code);
-  }
+  const std::shared_ptr<Device> device = state_->options.device ? state_->options.device : open_cuda_device();
+  const Plan plan = state_->for_gpu(given, device->info());
+  check_runs_on(plan, device->info());
+  const DebugOptions& debug = state_->debug;
+  const bool is_attention = plan.operation() == Operation::attention;
+  if (is_attention && !debug.dump_folder.empty()) prepare_dump_folder(debug.dump_folder);
+  std::shared_ptr<Program> program = state_->load(plan, device);
+  if (is_attention && debug.check) program->checker = state_->load_checker(plan, device);
   return Dispatch(std::move(program));
 }
 
 std::vector<CompiledKernel> Planner::compile(std::span<const Plan> plans) const {
+  state_->log_specs(plans);
   std::vector<Built> built = state_->plan_builder.build_offline(plans, /*line_info=*/true);
   std::vector<CompiledKernel> kernels;
   for (const Plan& plan : plans) {
@@ -158,6 +193,7 @@ std::vector<CompiledKernel> Planner::compile(std::span<const Plan> plans) const 
 
 Bundle Planner::bundle(std::span<const Plan> plans, bool line_info) const {
   if (plans.empty()) refuse("there are no plans; a bundle needs at least one");
+  state_->log_specs(plans);
   const std::vector<Built> built = state_->plan_builder.build_offline(plans, line_info);
   std::vector<BundleEntry> entries;
   auto next = built.begin();

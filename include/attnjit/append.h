@@ -23,7 +23,8 @@ struct AppendArgs {
   Tensor slots{};
   /// Optional int32 or int64 `[tokens]`, or `[3, tokens]` with `mrope_sections`. Default: where attention puts them.
   Tensor positions{};
-  Tensor rope_table{};  ///< With `angles: table`: f32 `[positions, dim / 2, 2]`, cos then sin, with any strides.
+  /// With `angles: table`: f32, f16 or bf16 `[positions, dim / 2, 2]`, cos then sin, with any strides.
+  Tensor rope_table{};
 
   Tensor q_bias{};  ///< With `bias`, one or more of the three: like one token of `q`, `k` and `v`.
   Tensor k_bias{};
@@ -37,6 +38,9 @@ struct AppendArgs {
   Tensor k_block_scales{};  ///< These three are written, and are shaped as for attention.
   Tensor v_block_scales{};
   Tensor k_tail{};
+
+  Tensor rope_cos{};  ///< These two may stand for `rope_table`: each is `[positions, dim / 2]`, with the same strides.
+  Tensor rope_sin{};
 };
 
 }  // namespace attnjit

@@ -71,7 +71,8 @@ class ATTNJIT_API Dispatch {
   // Each of these needs a plan for the operation of its name, and no schedule.
 
   /// For debugging: reads the batch on the device, and throws for the first request whose offsets, lengths, page ids or
-  /// lists would take `run` outside these tensors. Unlike every other call, it allocates and waits for the stream.
+  /// lists would take `run` outside these tensors, and for two sequences whose new tokens are in one page. It allocates
+  /// and waits for the stream.
   void check(const Batch& batch, const AttentionArgs& args, Stream stream = nullptr) const;
   void merge(const MergeArgs& args, Stream stream = nullptr) const;
   /// Takes the batch that attention takes: its queries are the new tokens, which its key lengths already count.
@@ -86,6 +87,11 @@ class ATTNJIT_API Dispatch {
   void select(const Batch& batch, const SelectArgs& args, Stream stream = nullptr) const;
   /// At most 64 MiB, or one token's scores if those are more. `max_keys` is what a row of the page table has room for.
   std::size_t select_workspace_bytes(int query_tokens, int max_keys) const;
+
+  /// For debugging, on the handle that would write: throws if a token would miss the cache or overwrite another, or if
+  /// two requests would write one page. These write nothing, and wait for the stream.
+  void check_append(const Batch& batch, const AppendArgs& args, Stream stream = nullptr) const;
+  void check_mla_append(const Batch& batch, const MlaAppendArgs& args, Stream stream = nullptr) const;
 
   const detail::Program& data() const { return *program_; }
 

@@ -25,6 +25,9 @@ struct MlaAppendArgs {
   Tensor k_scale{};
   Tensor k_block_scales{};
   Tensor k_tail{};
+
+  Tensor rope_cos{};
+  Tensor rope_sin{};
 };
 
 /// For the same spec as `MlaAppendArgs`.

@@ -59,7 +59,7 @@ class ATTNJIT_API Plan {
   Operation operation() const;
   Arch arch() const;
   const std::vector<Kernel>& kernels() const;
-  /// The kernels and the reasons for their shapes, as text.
+  /// What is computed, in words, and then the kernels and the reasons for their shapes.
   std::string explain() const;
 
   const detail::PlanData& data() const { return *data_; }

@@ -46,6 +46,7 @@ struct PlannerOptions {
   /// Default: `ATTNJIT_SOURCE_DIR`.
   std::filesystem::path source_dir{};
   /// Told of each hit, miss, compile and load. It is called from any thread, but from one at a time.
+  /// `ATTNJIT_LOG` writes the same to stderr.
   std::function<void(const Event&)> log{};
   /// Runs kernels somewhere other than the current CUDA context, such as in the emulator.
   std::shared_ptr<detail::Device> device{};

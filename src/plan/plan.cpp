@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "plan/make_plan.h"
+#include "plan/meaning.h"
 #include "plan/target.h"
 #include "support/fail.h"
 
@@ -43,7 +44,8 @@ Arch Plan::arch() const { return data_->arch; }
 const std::vector<Kernel>& Plan::kernels() const { return data_->kernels; }
 
 std::string Plan::explain() const {
-  std::string text = formatted("{} on {}\n", name(operation()), name(arch()));
+  std::string text =
+      formatted("{}\n{} on {}\n", detail::meaning_of(spec(), operation()), name(operation()), name(arch()));
   for (const Kernel& kernel : kernels()) {
     text += formatted("\n{}: {}\n  {} threads, {} bytes of shared memory\n", kernel.name, kernel.purpose,
                       kernel.threads, kernel.shared_bytes);

@@ -1,5 +1,6 @@
-// The launch of `append`.
+// The launch of `append`, and its check.
 #include "attnjit/dispatch.h"
+#include "runtime/debug/host_checks.h"
 #include "runtime/token_write.h"
 #include "spec/traits.h"
 #include "support/fail.h"
@@ -72,13 +73,9 @@ PartParams query_part(const Spec& spec, const TokenWrite& write, const Tensor& q
   return part;
 }
 
-}  // namespace
-}  // namespace detail
-
-void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream) const {
-  using namespace detail;
-  program_->require(Operation::append);
-  const Spec& spec = program_->spec;
+AppendParams append_params(const Program& program, const Batch& batch, const AppendArgs& args) {
+  program.require(Operation::append);
+  const Spec& spec = program.spec;
   const DType input = *spec.append.input_dtype;
   const Extent kv_heads{"kv_heads", *spec.kv_heads};
   const Extent k_channels{"head_dim", spec.head_dim};
@@ -90,8 +87,8 @@ void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream)
 
   AppendParams params{};
   params.k.in = token_view("k", k, input, batch, {kv_heads, k_channels});
-  const TokenWrite write(*program_, batch, k);
-  params.tokens = write.tokens(args.slots, args.positions, args.rope_table);
+  const TokenWrite write(program, batch, k);
+  params.tokens = write.tokens(args.slots, args.positions, {args.rope_table, args.rope_cos, args.rope_sin});
   params.q = query_part(spec, write, q, args);
 
   params.k.warps = write.warps(kv_heads.size);
@@ -122,7 +119,23 @@ void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream)
              params.k.cache.rows);
     }
   }
+  return params;
+}
+
+}  // namespace
+}  // namespace detail
+
+void Dispatch::append(const Batch& batch, const AppendArgs& args, Stream stream) const {
+  using namespace detail;
+  const AppendParams params = append_params(*program_, batch, args);
+  if (program_->debug.check) run_asked_check(*program_, stream, [&] { check_append(batch, args, stream); });
   launch_warps(*program_, params.k.warps + params.v.warps + params.q.warps, &params, sizeof params, stream);
+}
+
+void Dispatch::check_append(const Batch& batch, const AppendArgs& args, Stream stream) const {
+  using namespace detail;
+  append_params(*program_, batch, args);
+  check_token_write(*program_, batch, args.qkv ? args.qkv : args.k, args.slots, {args.k_cache, args.v_cache}, stream);
 }
 
 }  // namespace attnjit

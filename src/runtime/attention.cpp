@@ -5,6 +5,9 @@
 
 #include "attnjit/dispatch.h"
 #include "runtime/attention_args.h"
+#include "runtime/debug/check.h"
+#include "runtime/debug/dump.h"
+#include "runtime/debug/host_checks.h"
 #include "runtime/mask_args.h"
 #include "runtime/workspace.h"
 #include "spec/traits.h"
@@ -134,51 +137,9 @@ bool surveys_in_run(const Program& program) {
   return program.find("survey") != nullptr && !surveys_with_schedule(program);
 }
 
-}  // namespace
-
-std::size_t Dispatch::workspace_bytes(const Capacity& capacity) const { return work_layout(*program_, capacity).bytes; }
-
-Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
-                            Stream stream) const {
-  const WorkLayout layout = work_layout(*program_, capacity);
-  check_workspace(workspace, layout);
-  if (!uses_positions(spec()) && !rotates_on_write(spec())) {
-    check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE or hook");
-  }
-  check_key_ranges(spec(), batch);
-  const BatchParams checked = batch_params(spec(), batch);
-  if (checked.requests > capacity.requests) {
-    refuse("the batch has {} requests; accepted: up to capacity.requests, {}", checked.requests, capacity.requests);
-  }
-  Schedule step{program_, batch, capacity, workspace};
-  program_->launch(*program_->find("schedule"), 1, schedule_params(step, checked, layout), Order::early, stream);
-  if (surveys_with_schedule(*program_)) launch_survey(*program_, step, layout, checked, {}, stream);
-  return step;
-}
-
-Schedule Dispatch::survey(const Schedule& step, const MaskArgs& mask, Stream stream) const {
-  const Program& program = *program_;
-  program.require(Operation::attention);
-  if (step.program_ != program_) check_shared_schedule(*step.program_, program);
-  const BatchParams batch = batch_params(spec(), step.batch());
-  const MaskParams params = mask_params(spec(), step.batch(), batch, mask, step.workspace().data);
-  if (surveys_in_run(program))
-    launch_survey(program, step, work_layout(program, step.capacity()), batch, params, stream);
-  return {step.program_, step.batch(), step.capacity(), step.workspace(), true};
-}
-
-void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream stream) const {
-  const Program& program = *program_;
-  program.require(Operation::attention);
-  if (step.program_ != program_) check_shared_schedule(*step.program_, program);
+void launch_run(const Program& program, const Schedule& step, const WorkLayout& layout, const AttentionArgs& args,
+                AttentionParams& params, Stream stream) {
   const Workspace& workspace = step.workspace();
-  const WorkLayout layout = work_layout(program, step.capacity());
-  AttentionParams params = attention_params(program.spec, step.batch(), args);
-  const std::int64_t rows = params.sizes.tokens * (is_padded(step.batch()) ? args.q.shape[0] : 1);
-  if (rows > step.capacity().query_tokens) {
-    refuse("q has {} tokens; accepted: up to capacity.query_tokens, {}", rows, step.capacity().query_tokens);
-  }
-  if (rows == 0) return;
   if (!step.surveyed() && surveys_in_run(program))
     launch_survey(program, step, layout, params.batch, params.mask, stream);
   WorkHeader* header = at<WorkHeader>(workspace, layout.header);
@@ -218,6 +179,58 @@ void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream strea
   const int most = most_blocks(program, step.capacity(), combiner);
   const int blocks = layout.blocks[PREFILL_LIST] > 0 ? most : std::min(most, program.device->info().sms);
   program.launch(combiner, blocks, combine, Order::beside, stream);
+}
+
+}  // namespace
+
+std::size_t Dispatch::workspace_bytes(const Capacity& capacity) const { return work_layout(*program_, capacity).bytes; }
+
+Schedule Dispatch::schedule(const Batch& batch, const Capacity& capacity, const Workspace& workspace,
+                            Stream stream) const {
+  const WorkLayout layout = work_layout(*program_, capacity);
+  check_workspace(workspace, layout);
+  check_query_inputs(spec(), batch);
+  const BatchParams checked = batch_params(spec(), batch);
+  if (checked.requests > capacity.requests) {
+    refuse("the batch has {} requests; accepted: up to capacity.requests, {}", checked.requests, capacity.requests);
+  }
+  Schedule step{program_, batch, capacity, workspace};
+  program_->launch(*program_->find("schedule"), 1, schedule_params(step, checked, layout), Order::early, stream);
+  if (surveys_with_schedule(*program_)) launch_survey(*program_, step, layout, checked, {}, stream);
+  return step;
+}
+
+Schedule Dispatch::survey(const Schedule& step, const MaskArgs& mask, Stream stream) const {
+  const Program& program = *program_;
+  program.require(Operation::attention);
+  if (step.program_ != program_) check_shared_schedule(*step.program_, program);
+  const BatchParams batch = batch_params(spec(), step.batch());
+  const MaskParams params = mask_params(spec(), step.batch(), batch, mask, step.workspace().data);
+  if (surveys_in_run(program))
+    launch_survey(program, step, work_layout(program, step.capacity()), batch, params, stream);
+  return {step.program_, step.batch(), step.capacity(), step.workspace(), true};
+}
+
+void Dispatch::run(const Schedule& step, const AttentionArgs& args, Stream stream) const {
+  const Program& program = *program_;
+  program.require(Operation::attention);
+  if (step.program_ != program_) check_shared_schedule(*step.program_, program);
+  const WorkLayout layout = work_layout(program, step.capacity());
+  AttentionParams params = attention_params(program.spec, step.batch(), args);
+  const std::int64_t rows = params.sizes.tokens * (is_padded(step.batch()) ? args.q.shape[0] : 1);
+  if (rows > step.capacity().query_tokens) {
+    refuse("q has {} tokens; accepted: up to capacity.query_tokens, {}", rows, step.capacity().query_tokens);
+  }
+  if (rows == 0) return;
+
+  std::optional<Dump> dump = program.debug.counts_calls() ? Dump::begin(program, step, args, stream) : std::nullopt;
+  if (program.checker) {
+    // Engines warm up on batches whose requests all name one page. The check of the write finds real forks.
+    run_asked_check(program, stream,
+                    [&] { check_attention(*program.checker, step.batch(), args, Twins::allowed, stream); });
+  }
+  launch_run(program, step, layout, args, params, stream);
+  if (dump) dump->finish(args);
 }
 
 }  // namespace attnjit

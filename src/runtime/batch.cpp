@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "spec/limits.h"
+#include "spec/traits.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
@@ -99,6 +100,13 @@ void check_key_ranges(const Spec& spec, const Batch& batch, const Tensor& like) 
   } else {
     check_absent("key_ranges", batch.key_ranges, "the spec has no mask.range");
   }
+}
+
+void check_query_inputs(const Spec& spec, const Batch& batch) {
+  if (!uses_positions(spec) && !rotates_on_write(spec)) {
+    check_absent("q_positions", batch.q_positions, "the spec has no window, chunk, ALiBi, RoPE or hook");
+  }
+  check_key_ranges(spec, batch);
 }
 
 BatchParams batch_params(const Spec& spec, const Batch& batch) {

@@ -131,6 +131,14 @@ class CudaDevice final : public Device {
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
+  std::optional<std::uint64_t> capture_id(Stream stream) const override {
+    const ContextScope scope(home_);
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    check(cuda_.cuStreamGetCaptureInfo(handle(stream), &status, &id), "querying a stream");
+    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? std::optional<std::uint64_t>(id) : std::nullopt;
+  }
+
   void order_after(Stream stream, Stream other) override {
     const ContextScope scope(home_);
     check(cuda_.cuStreamWaitEvent(handle(stream), record_event(handle(other)).get(), 0), "ordering two streams");

@@ -62,7 +62,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
-  /// The compiler whose output `load` takes, or null for NVRTC's cubins.
+  /// The compiler whose output `load` takes, or null if it takes NVRTC's cubins, and PTX.
   virtual std::shared_ptr<const Compiler> compiler() const = 0;
   virtual std::unique_ptr<Function> load(const LaunchRecord& record, const std::string& code) = 0;
   /// Fills the 128 bytes at `map`.
@@ -84,8 +84,16 @@ class Device {
   virtual void synchronize(Stream stream) = 0;
   /// Whether the stream's work goes into a CUDA graph.
   virtual bool is_capturing(Stream) const { return false; }
+  /// The number of the stream's capture, which no other in the process has.
+  virtual std::optional<std::uint64_t> capture_id(Stream) const { return std::nullopt; }
   /// Later work of `stream` waits for what `other` holds now.
   virtual void order_after(Stream /*stream*/, Stream /*other*/) {}
 };
+
+/// Device memory with no initial value, which is released with its last owner.
+template <class T>
+std::shared_ptr<T> device_array(const std::shared_ptr<Device>& device, std::size_t count) {
+  return {static_cast<T*>(device->allocate(sizeof(T) * count)), [device](T* data) { device->release(data); }};
+}
 
 }  // namespace attnjit::detail

@@ -43,6 +43,7 @@ namespace attnjit::detail {
   X(cuStreamSynchronize, 2000)                \
   X(cuStreamWaitEvent, 3020)                  \
   X(cuStreamIsCapturing, 10000)               \
+  X(cuStreamGetCaptureInfo, 10010)            \
   X(cuThreadExchangeStreamCaptureMode, 10010) \
   X(cuStreamBeginCapture, 10010)              \
   X(cuStreamEndCapture, 10000)                \

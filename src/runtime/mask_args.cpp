@@ -124,11 +124,15 @@ HookInputs read_hook_inputs(const Spec& spec, const Args& args, const void* stan
 
 }  // namespace
 
+HookInputs hook_inputs(const Spec& spec, const AttentionArgs& args) {
+  return read_hook_inputs(spec, args, args.q.data, [](std::string_view) { return true; });
+}
+
 MaskParams mask_params(const Spec& spec, const Batch& batch, const BatchParams& checked, const AttentionArgs& args) {
   const std::int64_t tokens = args.q.shape[args.q.rank - 3];
   return {read_bits(spec, checked.requests, args.mask_bits, args.mask_indptr),
           read_lists(spec, batch, checked.requests, tokens, args.selected, args.selected_lens),
-          read_hook_inputs(spec, args, args.q.data, [](std::string_view) { return true; })};
+          hook_inputs(spec, args)};
 }
 
 MaskParams mask_params(const Spec& spec, const Batch& batch, const BatchParams& checked, const MaskArgs& args,

@@ -7,6 +7,9 @@
 
 namespace attnjit::detail {
 
+/// An empty tensor borrows the address of `q`.
+HookInputs hook_inputs(const Spec& spec, const AttentionArgs& args);
+
 /// For a run, which needs all of the hooks' inputs.
 MaskParams mask_params(const Spec& spec, const Batch& batch, const BatchParams& checked, const AttentionArgs& args);
 

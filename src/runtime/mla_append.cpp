@@ -1,5 +1,6 @@
-// The launch of `mla_append`.
+// The launch of `mla_append`, and its check.
 #include "attnjit/dispatch.h"
+#include "runtime/debug/host_checks.h"
 #include "runtime/token_write.h"
 #include "spec/traits.h"
 
@@ -31,21 +32,17 @@ void add_mla_queries(const Spec& spec, const TokenWrite& write, const MlaAppendA
   if (rotates_on_write(spec)) params.q_rope.warps = write.warps(spec.heads);
 }
 
-}  // namespace
-}  // namespace detail
-
-void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream stream) const {
-  using namespace detail;
-  program_->require(Operation::mla_append);
-  const Spec& spec = program_->spec;
+MlaAppendParams mla_append_params(const Program& program, const Batch& batch, const MlaAppendArgs& args) {
+  program.require(Operation::mla_append);
+  const Spec& spec = program.spec;
   const DType input = *spec.append.input_dtype;
   const int latent = *spec.v_head_dim;
   const Extent rope_part{"head_dim - v_head_dim", spec.head_dim - latent};
 
   MlaAppendParams params{};
   params.latent.in = row_view("latent", args.latent, input, batch, {"v_head_dim", latent});
-  const TokenWrite write(*program_, batch, args.latent);
-  params.tokens = write.tokens(args.slots, args.positions, args.rope_table);
+  const TokenWrite write(program, batch, args.latent);
+  params.tokens = write.tokens(args.slots, args.positions, {args.rope_table, args.rope_cos, args.rope_sin});
   add_mla_queries(spec, write, args, params);
 
   params.latent.warps = write.warps(1);
@@ -60,8 +57,24 @@ void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream 
     rope.out = row_view("k_rope_out", args.k_rope_out, input, batch, rope_part, args.latent);
     check_distinct("k_rope_out", args.k_rope_out);
   }
-  const int warps = rope.warps + params.latent.warps + params.q_rope.warps + params.q_latent.warps;
+  return params;
+}
+
+}  // namespace
+}  // namespace detail
+
+void Dispatch::mla_append(const Batch& batch, const MlaAppendArgs& args, Stream stream) const {
+  using namespace detail;
+  const MlaAppendParams params = mla_append_params(*program_, batch, args);
+  if (program_->debug.check) run_asked_check(*program_, stream, [&] { check_mla_append(batch, args, stream); });
+  const int warps = params.k_rope.warps + params.latent.warps + params.q_rope.warps + params.q_latent.warps;
   launch_warps(*program_, warps, &params, sizeof params, stream);
+}
+
+void Dispatch::check_mla_append(const Batch& batch, const MlaAppendArgs& args, Stream stream) const {
+  using namespace detail;
+  mla_append_params(*program_, batch, args);
+  check_token_write(*program_, batch, args.latent, args.slots, CacheSizes(args.cache), stream);
 }
 
 }  // namespace attnjit

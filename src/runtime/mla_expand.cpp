@@ -1,6 +1,7 @@
 // The launch of `mla_expand`.
 #include "attnjit/dispatch.h"
 #include "runtime/cache_params.h"
+#include "runtime/debug/host_checks.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -56,6 +57,7 @@ void Dispatch::mla_expand(const Batch& batch, const MlaExpandArgs& args, Stream 
   }
   params.k = cache_params(spec, batch, {Side::k, "k", args.k}, params.batch.k_table, Access::write);
   params.v = cache_params(spec, batch, {Side::v, "v", args.v}, params.batch.v_table, Access::write);
+  if (program_->debug.check) run_asked_check(*program_, stream, [&] { check_expand(*program_, batch, args, stream); });
   launch_warps(*program_, params.cached.warps + params.fresh.warps, &params, sizeof params, stream);
 }
 

@@ -1,6 +1,7 @@
 // The launch of `mla_gather`.
 #include "attnjit/dispatch.h"
 #include "runtime/cache_params.h"
+#include "runtime/debug/host_checks.h"
 #include "support/arithmetic.h"
 
 namespace attnjit {
@@ -22,6 +23,7 @@ void Dispatch::mla_gather(const Batch& batch, const MlaGatherArgs& args, Stream 
   params.out = row_view("out", args.out, *spec.append.input_dtype, Batch{}, channels);
   check_distinct("out", args.out);
   params.rows = params.batch.requests > 0 ? static_cast<int>(args.out.shape[0]) : 0;
+  if (program_->debug.check) run_asked_check(*program_, stream, [&] { check_gather(*program_, batch, args, stream); });
   launch_warps(*program_, ceil_div<std::int64_t>(params.rows, warp_rows(*program_)), &params, sizeof params, stream);
 }
 

@@ -7,6 +7,7 @@
 
 #include "attnjit/plan.h"
 #include "codegen/launch_record.h"
+#include "runtime/debug/options.h"
 #include "runtime/device.h"
 
 namespace attnjit::detail {
@@ -25,6 +26,9 @@ struct Program {
   bool dependent_launch = false;
   std::shared_ptr<Device> device;
   std::vector<LoadedKernel> kernels;
+  Arch arch = Arch::sm_90a;
+  DebugOptions debug;
+  std::shared_ptr<const Program> checker;  ///< The spec's operation `check`, for attention with `debug.check`.
 
   /// The kernel of that name, or null if the plan has none.
   const LoadedKernel* find(std::string_view name) const {

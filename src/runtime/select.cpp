@@ -3,6 +3,7 @@
 
 #include "attnjit/dispatch.h"
 #include "runtime/cache_params.h"
+#include "runtime/debug/host_checks.h"
 #include "spec/limits.h"
 #include "spec/storage.h"
 #include "spec/traits.h"
@@ -106,6 +107,9 @@ void Dispatch::select(const Batch& batch, const SelectArgs& args, Stream stream)
   if (round == 0) {
     refuse("workspace has {} bytes; accepted for a batch with room for {} keys in a request: at least {}",
            args.workspace.shape[0], params.max_keys, bytes);
+  }
+  if (program_->debug.check) {
+    run_asked_check(*program_, stream, [&] { check_select(*program_, batch, args, params.max_keys, stream); });
   }
   for (std::int64_t first = 0; first < tokens; first += round) {
     params.first_token = static_cast<int>(first);

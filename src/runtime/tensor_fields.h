@@ -131,6 +131,8 @@ inline constexpr auto tensor_fields<AppendArgs> = std::to_array<TensorField<Appe
     {"k_block_scales", &AppendArgs::k_block_scales, Content::cache, Access::write},
     {"v_block_scales", &AppendArgs::v_block_scales, Content::cache, Access::write},
     {"k_tail", &AppendArgs::k_tail, Content::cache, Access::write},
+    {"rope_cos", &AppendArgs::rope_cos, Content::floats},
+    {"rope_sin", &AppendArgs::rope_sin, Content::floats},
 });
 
 template <>
@@ -149,6 +151,8 @@ inline constexpr auto tensor_fields<MlaAppendArgs> = std::to_array<TensorField<M
     {"k_scale", &MlaAppendArgs::k_scale, Content::scale},
     {"k_block_scales", &MlaAppendArgs::k_block_scales, Content::cache, Access::write},
     {"k_tail", &MlaAppendArgs::k_tail, Content::cache, Access::write},
+    {"rope_cos", &MlaAppendArgs::rope_cos, Content::floats},
+    {"rope_sin", &MlaAppendArgs::rope_sin, Content::floats},
 });
 
 template <>

@@ -18,7 +18,7 @@ TokenWrite::TokenWrite(const Program& program, const Batch& batch, const Tensor&
   rows_ = no_requests ? 0 : rows;
 }
 
-NewTokens TokenWrite::tokens(const Tensor& slots, const Tensor& positions, const Tensor& rope_table) const {
+NewTokens TokenWrite::tokens(const Tensor& slots, const Tensor& positions, const AngleTensors& angles) const {
   NewTokens tokens{};
   if (is_padded(batch_)) {
     tokens.batch = batch_params(spec_, batch_);
@@ -37,7 +37,7 @@ NewTokens TokenWrite::tokens(const Tensor& slots, const Tensor& positions, const
     tokens.slots = indices("slots", slots, false);
   }
   add_positions(tokens, positions);
-  add_table(tokens, rope_table);
+  add_table(tokens, angles);
   return tokens;
 }
 
@@ -102,13 +102,35 @@ void TokenWrite::add_positions(NewTokens& tokens, const Tensor& positions) const
   }
 }
 
-void TokenWrite::add_table(NewTokens& tokens, const Tensor& table) const {
-  if (spec_.append.angles != RopeAngles::table) return check_absent("rope_table", table, "append.angles is not table");
+void TokenWrite::add_table(NewTokens& tokens, const AngleTensors& angles) const {
+  const auto& [table, cos, sin] = angles;
+  const bool wanted = spec_.append.angles == RopeAngles::table;
+  if (table || !wanted) {
+    const std::string_view why = wanted ? "so was rope_table" : "append.angles is not table";
+    check_absent("rope_cos", cos, why);
+    check_absent("rope_sin", sin, why);
+    if (!wanted) return check_absent("rope_table", table, why);
+  }
+  const bool apart = cos || sin;
+  const Tensor& first = apart ? cos : table;
+  const DType dtype = first.dtype == DType::f16 || first.dtype == DType::bf16 ? first.dtype : DType::f32;
   const Extent pairs{"dim / 2", *spec_.position_encoding.dim / 2};
-  check_tensor("rope_table", table, DType::f32, {{"positions"}, pairs, {"cos and sin", 2}});
-  const auto stride = [&](int dim) { return table.strides[dim] * element_bytes(DType::f32); };
-  tokens.rope_table = {static_cast<char*>(table.data), stride(0), stride(1), stride(2)};
-  tokens.rope_positions = static_cast<int>(table.shape[0]);
+  if (apart) {
+    check_tensor("rope_cos", cos, dtype, {{"positions"}, pairs});
+    check_tensor("rope_sin", sin, dtype, {{"positions", cos.shape[0]}, pairs});
+    if (byte_stride(cos, 0) != byte_stride(sin, 0) || byte_stride(cos, 1) != byte_stride(sin, 1)) {
+      refuse("rope_sin has strides [{}, {}]; accepted: those of rope_cos, [{}, {}]", sin.strides[0], sin.strides[1],
+             cos.strides[0], cos.strides[1]);
+    }
+  } else {
+    check_tensor("rope_table", table, dtype, {{"positions"}, pairs, {"cos and sin", 2}});
+  }
+  const std::int64_t to_sin =
+      apart ? reinterpret_cast<std::intptr_t>(sin.data) - reinterpret_cast<std::intptr_t>(cos.data)
+            : byte_stride(table, 2);
+  tokens.rope_table = {static_cast<char*>(first.data), byte_stride(first, 0), byte_stride(first, 1), to_sin};
+  tokens.rope_positions = static_cast<int>(first.shape[0]);
+  tokens.rope_type = dtype == DType::f32 ? TableType::f32 : dtype == DType::f16 ? TableType::f16 : TableType::bf16;
 }
 
 }  // namespace attnjit::detail

@@ -8,13 +8,20 @@
 
 namespace attnjit::detail {
 
+/// The caller's cosines and sines: in one table, or in two tensors.
+struct AngleTensors {
+  const Tensor& table;
+  const Tensor& cos;
+  const Tensor& sin;
+};
+
 /// One call's new tokens: where they go, and the tensors that have a row for each.
 class TokenWrite {
  public:
   /// `like` is a checked input, whose leading sizes all per-token tensors share.
   TokenWrite(const Program& program, const Batch& batch, const Tensor& like);
 
-  NewTokens tokens(const Tensor& slots, const Tensor& positions, const Tensor& rope_table) const;
+  NewTokens tokens(const Tensor& slots, const Tensor& positions, const AngleTensors& angles) const;
 
   /// The warps for that many heads of every token.
   int warps(std::int64_t heads) const;
@@ -32,7 +39,7 @@ class TokenWrite {
   /// One index for each token, or three.
   View indices(std::string_view name, const Tensor& tensor, bool three) const;
   void add_positions(NewTokens& tokens, const Tensor& positions) const;
-  void add_table(NewTokens& tokens, const Tensor& table) const;
+  void add_table(NewTokens& tokens, const AngleTensors& angles) const;
 
   const Program& program_;
   const Spec& spec_;

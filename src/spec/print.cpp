@@ -167,6 +167,11 @@ std::string compact_json(const Spec& spec, const std::function<bool(std::string_
   return formatted("{{\n{}\n}}", fmt::join(lines, ",\n"));
 }
 
+std::string one_line_json(const Spec& spec) {
+  const std::string text = compact_json(spec, [](std::string_view) { return true; });
+  return ascii_dump(ordered_json::parse(text));
+}
+
 }  // namespace detail
 
 std::string Spec::to_json() const { return detail::ascii_dump(detail::json_of(*this), 2); }

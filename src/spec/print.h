@@ -12,4 +12,7 @@ namespace attnjit::detail {
 /// backslash, so it cannot leave a `//` comment.
 std::string compact_json(const Spec& spec, const std::function<bool(std::string_view key)>& wanted);
 
+/// All keys that are set, on one line.
+std::string one_line_json(const Spec& spec);
+
 }  // namespace attnjit::detail

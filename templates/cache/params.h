@@ -17,6 +17,8 @@ struct CacheParams {
   CacheView tail;
 };
 
+enum class TableType { f32, f16, bf16 };
+
 // Where the new tokens belong.
 struct NewTokens {
   BatchParams batch;   // has no requests if the slots say it all
@@ -24,8 +26,9 @@ struct NewTokens {
   int max_q_len;       // if it is padded, and otherwise 0
   View slots;          // int, or null
   View positions;      // int, or null; `head` steps between the three of M-RoPE
-  View rope_table;     // float: `outer` steps between positions, `row` between pairs, `head` from cos to sin
+  View rope_table;     // `outer` steps between positions, `row` between pairs, `head` from cos to sin
   int rope_positions;
+  TableType rope_type;
 };
 
 // Q, K or V on its way through a cache write. What is not in use is null.

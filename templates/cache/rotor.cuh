@@ -3,15 +3,23 @@
 #include "attention/angles.cuh"
 #include "cache/part.cuh"
 
-// A position that the caller's table lacks gives NaN, which cannot pass for a result.
-DEVICE Rotation rotation_of(const NewTokens& tokens, const Token& token, int pair) {
+template <class T> DEVICE float table_entry(const View& table, int position, int pair, int side) {
+  const T entry = load(address<T>(table, position, pair, side));
+  if constexpr (SAME<T, float>) {
+    return entry;
+  } else {
+    return to_float(entry);
+  }
+}
+
+// A position that the caller's table of Ts lacks gives NaN, which cannot pass for a result.
+template <class T> DEVICE Rotation rotation_of(const NewTokens& tokens, const Token& token, int pair) {
   const int position = !MROPE || pair < MROPE_SECOND ? token.position[0]
                        : pair < MROPE_THIRD          ? token.position[1]
                                                      : token.position[2];
   if constexpr (ANGLE_TABLE) {
     if (static_cast<u32>(position) >= static_cast<u32>(tokens.rope_positions)) return {NOT_A_NUMBER, NOT_A_NUMBER};
-    return {load(address<float>(tokens.rope_table, position, pair, 0)),
-            load(address<float>(tokens.rope_table, position, pair, 1))};
+    return {table_entry<T>(tokens.rope_table, position, pair, 0), table_entry<T>(tokens.rope_table, position, pair, 1)};
   } else {
     return rotation_at(position, ROPE_TURNS[pair]);
   }
@@ -21,9 +29,12 @@ template <class P> class Rotor {
  public:
   DEVICE Rotor(const NewTokens& tokens, const Token& token) {
     if constexpr (ROTATE && P::TAKES_ROPE) {
-      UNROLL for (int j = 0; j < RUN; ++j) {
-        rotations[j] = rotation_of(tokens, token, is_rotated(j) ? pair_of(j) : 0);
-        if (leads_pair(j)) rotations[j].sine = -rotations[j].sine;
+      if (ANGLE_TABLE && tokens.rope_type == TableType::bf16) {
+        find_rotations<BF16>(tokens, token);
+      } else if (ANGLE_TABLE && tokens.rope_type == TableType::f16) {
+        find_rotations<F16>(tokens, token);
+      } else {
+        find_rotations<float>(tokens, token);
       }
     }
   }
@@ -40,6 +51,13 @@ template <class P> class Rotor {
   static constexpr int APART = ROPE_INTERLEAVED ? 1 : ROPE_PAIRS;  // from a pair's first channel to its second
   // Whether all channels of a run are on the same side of each boundary, which saves testing each.
   static constexpr bool ALIGNED = OFFSET % RUN == 0 && (ROPE_INTERLEAVED ? 2 * ROPE_PAIRS : ROPE_PAIRS) % RUN == 0;
+
+  template <class T> DEVICE void find_rotations(const NewTokens& tokens, const Token& token) {
+    UNROLL for (int j = 0; j < RUN; ++j) {
+      rotations[j] = rotation_of<T>(tokens, token, is_rotated(j) ? pair_of(j) : 0);
+      if (leads_pair(j)) rotations[j].sine = -rotations[j].sine;
+    }
+  }
 
   // Channel `j` of the run, counted from the first rotated one.
   DEVICE static int from_first(int j) { return P::channel() + j - OFFSET; }

@@ -115,6 +115,19 @@ std::vector<WriteCase> options() {
        .positions = int32,
        .no_batch = true,
        .split_table = true},
+      {.name = "f16_table",
+       .spec =
+           R"("heads": 2, "head_dim": 32, "page_size": 2, "append": {"mrope_sections": [4, 6, 6], "angles": "table"})" +
+           rope(),
+       .positions = int32,
+       .table_type = f16},
+      {.name = "bf16_cos_and_sin",
+       .spec =
+           R"("heads": 2, "head_dim": 32, "page_size": 2, "append": {"mrope_sections": [4, 6, 6], "angles": "table"})" +
+           rope(),
+       .positions = int32,
+       .table_type = bf16,
+       .two_tables = true},
       {.name = "scale_for_each_row",
        .spec = R"("heads": 3, "head_dim": 48, "v_head_dim": 136, "page_size": 4, "kv_dtype": "int8", "kv_scales": {})" +
                rope() + norm_and_bias,
@@ -291,6 +304,7 @@ TEST_F(SmallAppend, RefusesArgumentsByName) {
   EXPECT_TRUE(refused(&AppendArgs::slots, stage.ints({0}), "slots has shape [1]"));
   EXPECT_TRUE(refused(&AppendArgs::positions, stage.zeros(int64, {2, 2}), "axes = 3"));
   EXPECT_TRUE(refused(&AppendArgs::rope_table, {}, "rope_table is missing"));
+  EXPECT_TRUE(refused(&AppendArgs::rope_sin, head, "rope_sin was given, but so was rope_table"));
   EXPECT_TRUE(refused(&AppendArgs::k_bias, head, "append.bias is false"));
   EXPECT_TRUE(refused(&AppendArgs::q_norm, head.select(0, 0), "no append.qk_norm"));
   EXPECT_TRUE(refused(&AppendArgs::v_scale, stage.zeros(f32, {1}), "only quantised tensors take a scale"));

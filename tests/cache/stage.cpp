@@ -50,6 +50,12 @@ testing::AssertionResult Stage::matches_host(const Tensor& tensor) {
                                      << static_cast<int>(*got) << ", not " << static_cast<int>(*wanted);
 }
 
+std::vector<int> read_ints(const Rig& rig, const Tensor& tensor) {
+  std::vector<int> values(tensor.elements());
+  rig.device->download(values.data(), tensor.data, sizeof(int) * values.size(), nullptr);
+  return values;
+}
+
 void copy_row(const Tensor& to, const Tensor& from) {
   std::memmove(to.data, from.data, from.elements() * element_bytes(from.dtype));
 }

@@ -67,6 +67,9 @@ class Stage {
   std::uint64_t seeds_ = 0;
 };
 
+/// A dense int32 tensor on the rig's device.
+std::vector<int> read_ints(const Rig& rig, const Tensor& tensor);
+
 /// Copies one row of channels between host tensors of one dtype.
 void copy_row(const Tensor& to, const Tensor& from);
 

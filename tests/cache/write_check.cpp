@@ -153,8 +153,9 @@ class WriteCheck {
     }
     if (spec_.append.angles == RopeAngles::table) {
       const int pairs = *spec_.position_encoding.dim / 2;
-      host_.rope_table = test_.split_table ? stage_.random(DType::f32, {table_positions, 2, pairs}).transpose(1, 2)
-                                           : stage_.random(DType::f32, {table_positions, pairs, 2});
+      host_.rope_table = test_.split_table
+                             ? stage_.random(test_.table_type, {table_positions, 2, pairs}).transpose(1, 2)
+                             : stage_.random(test_.table_type, {table_positions, pairs, 2});
     }
   }
 
@@ -194,6 +195,10 @@ class WriteCheck {
       args.q = args.k = args.v = {};
       args.qkv = packed_;
     }
+    if (test_.two_tables) {
+      args.rope_cos = stage_.host.dense_copy(args.rope_table.select(2, 0));
+      args.rope_sin = stage_.host.dense_copy(std::exchange(args.rope_table, {}).select(2, 1));
+    }
     for (const auto& field : detail::tensor_fields<AppendArgs>) field.of(args) = stage_.up(field.of(args));
     return args;
   }
@@ -221,7 +226,9 @@ class WriteCheck {
             .q_scale = args.q_scale,
             .k_scale = args.k_scale,
             .k_block_scales = args.k_block_scales,
-            .k_tail = args.k_tail};
+            .k_tail = args.k_tail,
+            .rope_cos = args.rope_cos,
+            .rope_sin = args.rope_sin};
   }
 
   static Tensor row(const Tensor& tensor, const Token& token, int head) {

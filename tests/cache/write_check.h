@@ -26,7 +26,9 @@ struct WriteCase {
   std::optional<DType> positions{};  ///< Random ones: up to 2^20, or within the table.
   bool no_batch = false;
   bool wide_offsets = false;
-  bool split_table = false;             ///< A position's cosines all come before its sines.
+  bool split_table = false;  ///< A position's cosines all come before its sines.
+  DType table_type = DType::f32;
+  bool two_tables = false;              ///< `rope_cos` and `rope_sin`, in place of `rope_table`.
   bool every_value = false;             ///< The inputs run through all 16-bit patterns.
   std::vector<double> global_scales{};  ///< nvfp4's `G` for K and V.
 };

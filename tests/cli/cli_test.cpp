@@ -171,6 +171,37 @@ TEST_F(Cli, ADashIsStandardOutput) {
   EXPECT_FALSE(fs::exists(path("-")));
 }
 
+TEST_F(Cli, ADumpIsReplayedAndEmittedForItsOwnTarget) {
+  const std::string run = "attnjit run spec.json --emulate --arch sm_80 --requests 2x1x20";
+  const Result dumping = shell("HOME=$PWD ATTNJIT_DUMP='~/my dumps' ATTNJIT_CHECK=on ATTNJIT_LOG=calls " + run);
+  ASSERT_EQ(dumping.status, 0) << dumping.err;
+  for (const char* words :
+       {"check on sm_80: {", "decode: compiled (", "call 0: 2 requests, q [2, 4, 64]", "/my dumps/call-0000-pid-"}) {
+    EXPECT_TRUE(mentions(dumping.err, words));
+  }
+  const std::string replay = output_of("attnjit run 'my dumps'/* --emulate");
+  for (const char* words : {"on emulated sm_80", "all 8 rows match", "all 8 dumped rows match", "the same bits"}) {
+    EXPECT_TRUE(mentions(replay, words));
+  }
+  EXPECT_EQ(output_of("attnjit emit 'my dumps'/*"), output_of("attnjit emit spec.json --arch sm_80"));
+  EXPECT_EQ(output_of("ATTNJIT_LOG=1 " + run + " 2>&1 | sed -n 's/.*attention on sm_80: //p' | attnjit spec -"),
+            output_of("attnjit spec spec.json"));
+  expect_failure(2, "attnjit run 'my dumps'", "name one, such as my dumps/call-0000");
+  expect_failure(2, "cd 'my dumps'/* && attnjit run . --emulate -o call.safetensors", "which is an input");
+
+  for (const char* off : {"", "0", " Off", "false", "no"}) {
+    EXPECT_EQ(shell(formatted("ATTNJIT_DUMP='{0}' ATTNJIT_LOG='{0}' ATTNJIT_CHECK='{0}' {1}", off, run)).err, "");
+  }
+  EXPECT_EQ(output_of("ls"), "model\nmy dumps\nspec.json\n");
+  output_of("ATTNJIT_DUMP=true " + run + " && ATTNJIT_DUMP=1 " + run);
+  output_of("ATTNJIT_DUMP=1 ATTNJIT_DUMP_CALLS='1, 3-9' " + run);
+  EXPECT_EQ(output_of("ls attnjit-dump | wc -l"), "2\n");
+  expect_failure(1, "ATTNJIT_DUMP=spec.json/x " + run, "spec.json/x, which cannot be written");
+  expect_failure(2, "ATTNJIT_DUMP=x ATTNJIT_DUMP_CALLS=9-3 " + run, "ATTNJIT_DUMP_CALLS is \"9-3\"");
+  expect_failure(2, "ATTNJIT_DUMP='~nobody/x' " + run, "give the whole path");
+  expect_failure(2, "ATTNJIT_LOG=loud " + run, "accepted: 0, 1 or calls");
+}
+
 TEST_F(Cli, EmitWritesExactlyWhatIsCompiled) {
   const Plan plan = Planner().plan(Spec::from_json(spec_text), Operation::attention, Arch::sm_80);
   output_of("ATTNJIT_NVRTC=. attnjit emit spec.json --arch sm_80 -o 'two words/out'");
@@ -184,6 +215,7 @@ TEST_F(Cli, ExplainGivesReasonsResourcesAndCacheState) {
   const std::string command = "attnjit explain spec.json --operation merge";
   EXPECT_TRUE(mentions(output_of("ATTNJIT_NVRTC=. " + command), "Registers and spills are not known"));
   const std::string cold = output_of(command);
+  EXPECT_TRUE(cold.starts_with("What merge computes:\n"));
   EXPECT_TRUE(mentions(cold, "registers"));
   EXPECT_TRUE(mentions(cold, "miss, compiled now"));
   EXPECT_TRUE(mentions(output_of(command), "  hit\n"));

@@ -19,6 +19,8 @@ add_executable(
   ${root}/src/jit/bundle.cpp
   ${root}/src/jit/bundle_format.cpp
   ${root}/src/jit/disk_cache.cpp
+  ${root}/src/runtime/debug/safetensors.cpp
+  ${root}/src/runtime/elements.cpp
   ${root}/src/runtime/tensor.cpp
   ${root}/tools/reference/host_tensor.cpp
   ${root}/tools/reference/numbers.cpp

@@ -79,6 +79,23 @@ DEVICE_TEST(CheckBatch, IgnoresPagesBehindTheWindowAndDeadRequests) {
   EXPECT_EQ(verdict(rig, problem), "live_requests is 7; accepted: 0 to 6");
 }
 
+DEVICE_TEST(CheckBatch, NamesTwoSequencesWhoseNewTokensAreInOnePage) {
+  const auto verdict_for = [&](const char* keys, const std::vector<int>& pages) {
+    const Problem problem = generate(spec_with(keys), {{1, 40}, {2, 35}});
+    std::ranges::copy(pages, &entry(problem.batch.page_table, 0));
+    return verdict(rig, problem);
+  };
+  EXPECT_EQ(
+      verdict_for("", {0, 1, 2, 0, 3, 2}),
+      "requests 0 and 1 both write page 2; accepted: one writer, so copy what they share before either adds to it");
+  EXPECT_TRUE(verdict_for("", {0, 1, 2, 3, 1, 2}).starts_with("requests 0 and 1 both write page 2"));
+  EXPECT_EQ(verdict_for("", {0, 1, 2, 0, 1, 3}), "") << "a shared prefix";
+  EXPECT_TRUE(verdict_for("", {0, 1, 2, 0, 1, 2}).starts_with("requests 0 and 1 both write page 2")) << "a fork";
+  EXPECT_EQ(verdict_for("", {0, 1, 2, 2, 3, 4}), "") << "a page that one of them only reads";
+  EXPECT_EQ(verdict_for(R"("mask": "none")", {0, 1, 2, 0, 3, 2}), "") << "cross attention";
+  EXPECT_EQ(verdict_for(R"("mask": {"window": 10})", {-9, 1, 2, 99, 1, 3}), "") << "dead entries";
+}
+
 DEVICE_TEST(CheckBatch, NamesAUsedLengthPastTheNextOffset) {
   const Problem problem = generate(spec_for(KeyForm::contiguous), checked_requests, {.unused_rows = 2});
   EXPECT_EQ(verdict(rig, problem), "");

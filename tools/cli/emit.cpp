@@ -78,8 +78,8 @@ int emit(const EmitOptions& given) {
   if (options.folder == "-") options.folder.clear();
   if (options.cubin && options.folder.empty()) detail::refuse("--cubin writes binary files, so it needs -o FOLDER");
   const Operation operation = options.operation.empty() ? Operation::attention : parse_operation(options.operation);
-  const Plan plan = detail::make_plan(read_spec(options.file, options.spec), operation, choose_arch(options.arch),
-                                      parse_tuning(options.tuning));
+  const Plan plan = detail::make_plan(read_spec(options.file, options.spec), operation,
+                                      choose_arch(options.arch, options.file), parse_tuning(options.tuning));
   check_kernel_name(plan, options.kernel);
   const std::vector<File> files = files_of(plan, options);
   if (!options.folder.empty()) {

@@ -50,7 +50,8 @@ int explain(const ExplainOptions& options) {
     return 0;
   }
   const Operation operation = options.operation.empty() ? Operation::attention : parse_operation(options.operation);
-  const Plan plan = detail::make_plan(input.spec(), operation, choose_arch(options.arch), parse_tuning(options.tuning));
+  const Plan plan =
+      detail::make_plan(input.spec(), operation, choose_arch(options.arch, options.file), parse_tuning(options.tuning));
   const std::string table = resource_table(plan, Planner(planner_options(options.planner)));
   fmt::print("{}\n\n{}", detail::trim(plan.explain()), table);
   return 0;

@@ -37,11 +37,20 @@ bool is_config(const std::string& text) {
   return json["model_type"] || json["architectures"] || json["text_config"] || json["language_config"];
 }
 
+/// The folder that ATTNJIT_DUMP names is easily taken for one of the dumps in it.
+void check_is_not_all_dumps(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::exists(spec_file(path), ignored)) return;
+  for (const auto& entry : std::filesystem::directory_iterator(path, ignored)) {
+    if (dumped_call(entry.path()).empty()) continue;
+    refuse("{} has a folder for each dumped call; name one, such as {}", path, entry.path().string());
+  }
+}
+
 }  // namespace
 
-InputFile::InputFile(const std::string& path, SpecFlags flags) : name_(path), flags_(std::move(flags)) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) name_ = std::filesystem::path(path) / "config.json";
+InputFile::InputFile(const std::string& path, SpecFlags flags) : name_(spec_file(path)), flags_(std::move(flags)) {
+  check_is_not_all_dumps(path);
   const Descriptor file(path == "-" ? ::dup(STDIN_FILENO) : ::open(name_.c_str(), O_RDONLY | O_CLOEXEC));
   if (path == "-") name_ = "standard input";
   if (!file) refuse("cannot read {}: {}", name_, std::generic_category().message(errno));

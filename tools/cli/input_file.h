@@ -10,7 +10,7 @@
 
 namespace attnjit::cli {
 
-/// A file named on the command line: a spec, a model's config or a bundle. Its contents tell which.
+/// A file named on the command line: a spec, a model's config, a dump or a bundle. Its contents tell which.
 class InputFile {
  public:
   /// Refuses flags that mean nothing for this kind of file, and prints a model's notes to stderr.

@@ -3,7 +3,9 @@
 #include <charconv>
 
 #include "cli/input_file.h"
+#include "reference/safetensors.h"
 #include "runtime/cuda_device.h"
+#include "runtime/debug/dump.h"
 #include "support/fail.h"
 #include "support/text.h"
 
@@ -13,8 +15,25 @@ using detail::refuse;
 
 Spec read_spec(const std::string& file, const SpecFlags& flags) { return InputFile(file, flags).spec(); }
 
-Arch choose_arch(const std::string& name) {
-  return name.empty() ? detail::installed_arch().value_or(Arch::sm_90a) : parse_arch(name);
+std::string dumped_call(const std::string& file) {
+  const std::filesystem::path call = std::filesystem::path(file) / detail::dump_call_file;
+  std::error_code ignored;
+  return !file.empty() && std::filesystem::exists(call, ignored) ? call.string() : "";
+}
+
+std::filesystem::path spec_file(const std::string& file) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(file, ignored)) return file;
+  return std::filesystem::path(file) / (dumped_call(file).empty() ? "config.json" : detail::dump_spec_file);
+}
+
+Arch choose_arch(const std::string& name, const std::string& file) {
+  if (!name.empty()) return parse_arch(name);
+  if (const std::string call = dumped_call(file); !call.empty()) {
+    const reference::Metadata metadata = reference::read_metadata(call);
+    if (metadata.contains("arch")) return parse_arch(metadata.at("arch"));
+  }
+  return detail::installed_arch().value_or(Arch::sm_90a);
 }
 
 detail::Tuning parse_tuning(const std::vector<std::string>& settings) {
@@ -40,8 +59,8 @@ PlannerOptions planner_options(const PlannerFlags& flags) {
   options.compile = !flags.no_compile;
   options.compile_threads = flags.jobs;
   options.source_dir = flags.source_dir;
-  options.log = [verbose = flags.verbose](const Event& event) {
-    if (verbose || event.kind == EventKind::warning) fmt::print(stderr, "attnjit: {}\n", event.message);
+  options.log = [verbose = flags.verbose, logged = detail::DebugOptions::from_environment().log](const Event& event) {
+    if (!logged && (verbose || event.kind == EventKind::warning)) fmt::print(stderr, "attnjit: {}\n", event.message);
   };
   return options;
 }

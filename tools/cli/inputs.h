@@ -1,6 +1,7 @@
 // What several commands share: reading a spec, choosing a target, and setting up a Planner.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,11 +33,17 @@ struct PlannerFlags {
   bool verbose = false;
 };
 
-/// The one spec that a file gives. The file is a spec, a config.json or its folder, or "-" for standard input.
+/// The one spec that a file gives. The file is a spec, a config.json or its folder, a dump, or "-" for standard input.
 Spec read_spec(const std::string& file, const SpecFlags& flags);
 
-/// The target of that name. With no name, that of the GPU present, else sm_90a.
-Arch choose_arch(const std::string& name);
+/// If the file is a folder that ATTNJIT_DUMP wrote, the tensor file in it. Otherwise nothing.
+std::string dumped_call(const std::string& file);
+
+/// The file itself, or the one in a model's or a dump's folder that has its spec.
+std::filesystem::path spec_file(const std::string& file);
+
+/// The target of that name. With no name, that of the dump `file`, else that of the GPU present, else sm_90a.
+Arch choose_arch(const std::string& name, const std::string& file = {});
 
 /// Reads each `NAME=VALUE`.
 detail::Tuning parse_tuning(const std::vector<std::string>& settings);

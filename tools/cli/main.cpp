@@ -15,12 +15,20 @@ namespace {
 constexpr int failed = 1;
 constexpr int bad_input = 2;
 
-constexpr const char* file_help = "A spec, a Hugging Face config.json or its folder, or - for standard input";
+constexpr const char* file_help =
+    "A spec, a Hugging Face config.json or its folder, a dumped call's folder, or - for standard input";
 constexpr const char* arch_help =
     "sm_80, sm_86, sm_87, sm_89, sm_90a, sm_100, sm_110 or sm_120 (default: this GPU's, else sm_90a)";
+constexpr const char* or_a_dumps = "; a dump has its own";
 constexpr const char* requests_help = "COUNTxQ_LENxKV_LEN[xSHARED], or several with commas, as in 1x512x512,32x1x4096";
 constexpr const char* operation_help =
     "attention (default), merge, append, mla_append, mla_gather, mla_expand, check or select";
+constexpr const char* environment_help =
+    "For a wrong result, in any program that uses attnjit:\n"
+    "  ATTNJIT_LOG=1               Log each spec and compile; with `calls`, each call too\n"
+    "  ATTNJIT_CHECK=1             Check each batch before it is used\n"
+    "  ATTNJIT_DUMP=FOLDER         Save calls that `attnjit run` replays\n"
+    "  ATTNJIT_DUMP_CALLS=5,64-95  Which calls to save (default: 0-7)";
 
 /// An empty value would be taken for a flag that was left out.
 CLI::Option* add_text(CLI::App& command, const std::string& name, std::string& value, const std::string& help) {
@@ -105,9 +113,10 @@ class Grammar {
   }
 
   void add_explain() {
-    auto [app, options] = command(app_, "explain", "Show the kernels chosen and why, or list a bundle", explain);
+    auto [app, options] =
+        command(app_, "explain", "Say what is computed, and by which kernels; or list a bundle", explain);
     add_text(app, "FILE", options.file, std::string(file_help) + "; or a bundle")->required();
-    add_text(app, "--arch", options.arch, arch_help);
+    add_text(app, "--arch", options.arch, std::string(arch_help) + or_a_dumps);
     add_text(app, "--operation", options.operation, operation_help);
     add_tuning(app, options.tuning);
     add_spec_flags(app, options.spec);
@@ -123,7 +132,7 @@ class Grammar {
     app.add_flag("--ptx", options.ptx, "PTX too; on stdout, instead of the source");
     app.add_flag("--sass", options.sass, "SASS too; on stdout, instead of the source (needs nvdisasm)");
     app.add_flag("--cubin", options.cubin, "The cubin too");
-    add_text(app, "--arch", options.arch, arch_help);
+    add_text(app, "--arch", options.arch, std::string(arch_help) + or_a_dumps);
     add_text(app, "--operation", options.operation, operation_help);
     add_tuning(app, options.tuning);
     add_spec_flags(app, options.spec);
@@ -148,15 +157,16 @@ class Grammar {
 
   void add_run() {
     auto [app, options] =
-        command(app_, "run", "Run attention on a tensor file, or on a seeded batch and check it", run);
+        command(app_, "run", "Run attention on a seeded batch, a dump or a tensor file, and check it", run);
     add_text(app, "FILE", options.file, file_help)->required();
     CLI::Option* input = add_text(app, "INPUT", options.input, "A safetensors file with q, k, v and the batch");
     add_text(app, "-o,--output", options.output, "The safetensors file to write, with out and lse, or - for stdout");
     add_text(app, "--layout", options.layout, "Of k and v: nhd (default) or hnd");
-    app.add_flag("--check", options.check, "Compare with the float64 reference, as is always done with no INPUT");
+    app.add_flag("--check", options.check,
+                 "Compare with the float64 reference, as is always done for a seeded batch, and for a dump with no -o");
     add_text(app, "--requests", options.requests, std::string("The seeded batch: ") + requests_help)->excludes(input);
     app.add_option("--seed", options.seed, "Of the seeded batch, and of the emulator's order of threads");
-    add_text(app, "--arch", options.arch, arch_help);
+    add_text(app, "--arch", options.arch, std::string(arch_help) + or_a_dumps);
     CLI::Option* emulate = app.add_flag("--emulate", options.emulate, "Run the kernels on the CPU");
     add_list(app, "--bundle", options.planner.bundles, "Look for the kernels in this bundle first")->excludes(emulate);
     app.add_flag("--no-compile", options.planner.no_compile, "Fail if a kernel is in no bundle and not in the cache");
@@ -210,6 +220,7 @@ int parse_and_execute(int argc, char** argv) {
   app.set_version_flag("--version", "attnjit " + std::string(version()));
   app.require_subcommand(0, 1);
   Grammar grammar(app);
+  app.footer(environment_help);  // After the commands, which would inherit it.
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "cli/inputs.h"
 #include "support/fail.h"
 #include "support/files.h"
 
@@ -13,8 +14,7 @@ using detail::refuse;
 void check_is_no_input(const fs::path& path, const std::vector<std::string>& inputs) {
   std::error_code ignored;
   for (const std::string& input : inputs) {
-    const fs::path file = input == "-" ? "/dev/stdin" : input;
-    if (fs::equivalent(path, fs::is_directory(file, ignored) ? file / "config.json" : file, ignored)) {
+    if (fs::equivalent(path, input == "-" ? "/dev/stdin" : spec_file(input), ignored)) {
       refuse("-o would replace {}, which is an input; name another file", path.string());
     }
   }

@@ -1,12 +1,12 @@
 #include "cli/run.h"
 
-#include <utility>
-
 #include "bench/attention.h"
+#include "cli/judge.h"
 #include "cli/output.h"
 #include "emulator/emulator.h"
-#include "reference/problem_file.h"
 #include "reference/runner.h"
+#include "reference/safetensors.h"
+#include "reference/spec_hooks.h"
 #include "runtime/cuda_device.h"
 #include "spec/traits.h"
 #include "support/fail.h"
@@ -17,6 +17,7 @@ namespace {
 
 using detail::refuse;
 using reference::CacheLayout;
+using reference::Call;
 using reference::Problem;
 
 /// A prompt, a chunk of another, draft tokens, two decodes and an empty request.
@@ -28,13 +29,7 @@ CacheLayout parse_layout(const std::string& text) {
   return name == "hnd" ? CacheLayout::hnd : CacheLayout::nhd;
 }
 
-Problem make_problem(const Spec& spec, const RunOptions& options) {
-  const CacheLayout layout = parse_layout(options.layout);
-  if (!options.input.empty()) {
-    reference::HostMemory memory;
-    reference::TensorMapping tensors = reference::read_safetensors(options.input, memory);
-    return reference::problem_from(spec, std::move(tensors), std::move(memory), layout);
-  }
+Problem seeded_problem(const Spec& spec, const RunOptions& options, CacheLayout layout) {
   if (!spec.tensors.empty()) {
     refuse("the spec's hooks read the tensor {}, which cannot be made up; give an input file that holds it",
            spec.tensors[0].name);
@@ -44,7 +39,9 @@ Problem make_problem(const Spec& spec, const RunOptions& options) {
            spec.scalars[0].name);
   }
   const auto requests = bench::parse_requests(options.requests.empty() ? mixed_batch : options.requests);
-  return reference::generate(spec, bench::lengths_of(requests), {.seed = options.seed, .cache = layout});
+  Problem problem = reference::generate(spec, bench::lengths_of(requests), {.seed = options.seed, .cache = layout});
+  problem.capacity.prefill_keys = reference::prefill_keys(problem);
+  return problem;
 }
 
 std::shared_ptr<detail::Device> open_device(const RunOptions& options, Arch arch) {
@@ -56,49 +53,58 @@ std::shared_ptr<detail::Device> open_device(const RunOptions& options, Arch arch
   }
 }
 
-int judge(const Problem& problem, const reference::Result& result, std::FILE* report) {
-  if (detail::has_hooks(problem.spec)) {
-    fmt::print(report, "not checked: score_mod and mask_mod are CUDA code, which the reference cannot run\n");
+/// A dump's folder stands for both of its files.
+RunOptions with_dump_opened(RunOptions options) {
+  const std::string call = dumped_call(options.file);
+  if (call.empty() || !options.input.empty() || !options.requests.empty()) return options;
+  options.input = call;
+  options.check |= options.output.empty();
+  return options;
+}
+
+int check(const Call& call, const reference::Result& result, const RunOptions& options, const PlannerOptions& settings,
+          std::FILE* report) {
+  const Problem& problem = call.problem;
+  fmt::print(report, "ran {} requests with {} query tokens on {}\n", reference::request_slots(problem.batch),
+             problem.args.out.elements() / problem.spec.heads / *problem.spec.v_head_dim, settings.device->info().name);
+  reference::Hooks hooks;
+  try {
+    if (detail::has_hooks(problem.spec) && !settings.compile)
+      detail::fail(ErrorCode::no_compiler, "--no-compile was given");
+    hooks = reference::spec_hooks(problem, settings.device, settings.cache_dir);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::no_compiler) throw;
+    const std::string why = formatted("the reference must compile score_mod and mask_mod, but {}", error.what());
+    if (options.check) detail::fail(error.code(), "{}", why);
+    fmt::print(report, "not checked: {}\n", why);
     return 0;
   }
-  const reference::Tolerance tolerance = reference::row_tolerance(problem.spec);
-  const reference::Expected expected = reference::attend(problem);
-  const reference::Verdict verdict = reference::compare(problem, result, expected, tolerance);
-  if (!verdict.ok()) {
-    fmt::print(stderr, "attnjit: the result differs from the float64 reference: {}\n", verdict.fault);
-    return 1;
-  }
-  fmt::print(report, "ok: all {} rows match the float64 reference (largest relative error {:.1e}, limit {:.1e})\n",
-             expected.rows.size(), verdict.worst_row_error, *tolerance.row);
-  return 0;
+  return judge(call, result, hooks, report);
 }
 
 }  // namespace
 
-int run(const RunOptions& options) {
+int run(const RunOptions& given) {
+  const RunOptions options = with_dump_opened(given);
   const Spec spec = read_spec(options.file, options.spec);
-  if (options.check && detail::has_hooks(spec)) {
-    refuse("--check was given, but the spec has a score_mod or mask_mod, which the reference cannot run");
-  }
   if (!options.input.empty() && options.output.empty() && !options.check) {
     refuse("the input file is {}, but nothing is to be done with the result; give -o or --check", options.input);
   }
   std::vector<std::string> inputs = options.planner.bundles;
   inputs.insert(inputs.end(), {options.file, options.input});
   const Output output(options.output, inputs);
-  const Plan plan =
-      detail::make_plan(spec, Operation::attention, choose_arch(options.arch), parse_tuning(options.tuning));
-  Problem problem = make_problem(spec, options);
-  problem.capacity.prefill_keys = reference::prefill_keys(problem);
+  const Plan plan = detail::make_plan(spec, Operation::attention, choose_arch(options.arch, options.file),
+                                      parse_tuning(options.tuning));
+  const CacheLayout layout = parse_layout(options.layout);
+  const Call call = options.input.empty() ? Call{seeded_problem(spec, options, layout)}
+                                          : reference::read_call(spec, options.input, layout);
 
   PlannerOptions settings = planner_options(options.planner);
   settings.device = open_device(options, plan.arch());
-  const reference::Result result = reference::run(settings.device, Planner(settings).load(plan), problem);
+  const reference::Result result = reference::run(settings.device, Planner(settings).load(plan), call.problem);
 
   if (options.input.empty() || options.check) {
-    fmt::print(output.report(), "ran {} requests with {} query tokens on {}\n", problem.capacity.requests,
-               problem.capacity.query_tokens, settings.device->info().name);
-    if (const int status = judge(problem, result, output.report()); status != 0) return status;
+    if (const int status = check(call, result, options, settings, output.report()); status != 0) return status;
   }
   if (!options.output.empty()) output.write(reference::to_safetensors({{"out", result.out}, {"lse", result.lse}}));
   return 0;

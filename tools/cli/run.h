@@ -23,7 +23,7 @@ struct RunOptions {
   PlannerFlags planner{};
 };
 
-/// Runs attention on a tensor file, or on a seeded batch that it checks. Returns the exit status, and throws Error.
+/// Runs attention on a seeded batch, a dump or a tensor file. Returns the exit status, and throws Error.
 int run(const RunOptions& options);
 
 }  // namespace attnjit::cli

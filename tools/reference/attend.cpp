@@ -66,12 +66,14 @@ class Attention {
     std::vector<double> logits(keys.indices.size(), -INFINITY);
     std::vector<int> units = spec_.select ? request.entries(row.query, row.head) : std::vector<int>();
     std::ranges::sort(units);
+    Site site{row.request, row.head, p, 0, row.query, request.q_len, request.kv_len};
     for (std::size_t n = 0; n < logits.size(); ++n) {
-      const Site site{row.request, row.head, p, keys.indices[n], row.query, request.q_len, request.kv_len};
+      site.kv_pos = keys.indices[n];
       if (spec_.select && !std::ranges::binary_search(units, site.kv_pos / spec_.select->unit)) continue;
       if (!visible(request, row.query, site)) continue;
       logits[n] = logit(std::inner_product(q.begin(), q.end(), &keys.k[n * q.size()], 0.0), site);
     }
+    if (hooks_.whole_row) hooks_.whole_row(site, keys.indices, logits);
 
     const double sink = spec_.sinks ? get(args_.sinks, {row.head}) : -INFINITY;
     double peak = sink;
@@ -218,7 +220,9 @@ Expected attend(const Problem& problem, const Hooks& hooks) { return attend_rows
 
 Expected attend_rows(const Problem& problem, std::vector<Row> rows, const Hooks& hooks) {
   const Spec& spec = problem.spec;
-  if (spec.score_mod.empty() == bool{hooks.score_mod} || spec.mask_mod.empty() == bool{hooks.mask_mod}) {
+  const bool has_twins =
+      spec.score_mod.empty() != bool{hooks.score_mod} && spec.mask_mod.empty() != bool{hooks.mask_mod};
+  if (!has_twins && !hooks.whole_row) {
     detail::refuse("the reference needs a C++ twin of each hook that the spec has, and of no other");
   }
   const Attention attention(problem, hooks);

@@ -41,6 +41,8 @@ struct Hooks {
   /// Optional: supplies the bytes at an address in Q, K, V, their block scales or the bias, if the host never wrote
   /// them there.
   std::function<void(const std::byte* address, std::span<std::byte> bytes)> fetch{};
+  /// Instead of the twins: applies both expressions to the logits of a row's keys, of which those of -inf stay hidden.
+  std::function<void(const Site& row, std::span<const int> keys, std::span<double> logits)> whole_row{};
 };
 
 /// Every head of every query of the live requests.

@@ -129,6 +129,7 @@ Verdict compare(const Problem& problem, const Result& result, const Expected& ex
   } else if (lses.count > 0) {
     verdict.fault = lses.report(expected.rows.size());
   }
+  if (!problem.args.zero_padding && !result.started_as_poison) return verdict;
   if (verdict.ok()) verdict.fault = padding_fault(problem, "out", result.out, 0);
   if (verdict.ok() && result.lse) verdict.fault = padding_fault(problem, "lse", result.lse, -INFINITY);
   return verdict;

@@ -14,6 +14,7 @@ struct Result {
   Tensor out{};
   Tensor lse{};
   HostMemory memory{};
+  bool started_as_poison = true;  ///< Whether every byte was 0xFF before the run.
 };
 
 struct Tolerance {

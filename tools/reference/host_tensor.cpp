@@ -12,22 +12,6 @@
 #include "support/fail.h"
 
 namespace attnjit::reference {
-namespace {
-
-/// Copies the elements to `to` in row-major order, and returns the end of what it wrote.
-std::byte* gather(const Tensor& tensor, std::byte* to) {
-  if (tensor.elements() == 0) return to;
-  if (tensor.rank > 1) {
-    for (std::int64_t i = 0; i < tensor.shape[0]; ++i) to = gather(tensor.select(0, i), to);
-    return to;
-  }
-  const std::size_t size = element_bytes(tensor.dtype);
-  if (tensor.strides[0] == 1) return std::copy_n(address(tensor, {}), tensor.shape[0] * size, to);
-  for (std::int64_t i = 0; i < tensor.shape[0]; ++i) to = std::copy_n(address(tensor, {i}), size, to);
-  return to;
-}
-
-}  // namespace
 
 Tensor HostMemory::allocate(DType dtype, const Shape& shape, std::uint8_t fill) {
   Tensor tensor(nullptr, dtype, shape);
@@ -54,7 +38,7 @@ Tensor HostMemory::floats(const std::vector<double>& values, DType dtype, const 
 
 Tensor HostMemory::dense_copy(const Tensor& tensor) {
   const Tensor copy = allocate(tensor.dtype, shape_of(tensor));
-  gather(tensor, address(copy, {}));
+  detail::copy_elements(tensor, copy);
   return copy;
 }
 
@@ -65,8 +49,6 @@ const HostMemory::Buffer& HostMemory::buffer_of(const void* pointer) const {
   }
   detail::refuse("the tensor at {} does not belong to this HostMemory", pointer);
 }
-
-Shape shape_of(const Tensor& tensor) { return {tensor.shape.begin(), tensor.shape.begin() + tensor.rank}; }
 
 std::string describe(const Tensor& tensor) { return formatted("{} {}", name(tensor.dtype), shape_of(tensor)); }
 
@@ -94,7 +76,8 @@ std::vector<double> values(const Tensor& tensor) {
 
 std::vector<std::byte> bytes(const Tensor& tensor) {
   std::vector<std::byte> all(tensor.elements() * element_bytes(tensor.dtype));
-  gather(tensor, all.data());
+  if (tensor)
+    detail::copy_elements(tensor, Tensor(all.data(), tensor.dtype, std::span(tensor.shape).first(tensor.rank)));
   return all;
 }
 

@@ -10,10 +10,12 @@
 #include <vector>
 
 #include "attnjit/tensor.h"
+#include "runtime/elements.h"
 
 namespace attnjit::reference {
 
-using Shape = std::vector<std::int64_t>;
+using detail::Shape;
+using detail::shape_of;
 /// Leading coordinates. Those left out are 0, so `{token, head}` is the start of a row.
 using Index = std::initializer_list<std::int64_t>;
 
@@ -39,7 +41,6 @@ class HostMemory {
   std::vector<Buffer> buffers_;
 };
 
-Shape shape_of(const Tensor& tensor);
 /// Such as "bf16 [3, 8, 128]".
 std::string describe(const Tensor& tensor);
 

@@ -69,9 +69,11 @@ class Reader {
 
  private:
   /// Whether the file gives an optional tensor. A name that a hook has taken does not count.
-  bool has(const std::string& name) {
-    return tensors_.contains(name) && std::ranges::count(spec_.tensors, name, &HookTensor::name) == 0 &&
-           std::ranges::count(spec_.scalars, name, &HookScalar::name) == 0;
+  bool has(const std::string& name) { return tensors_.contains(name) && !is_hook_input(spec_, tensors_, name); }
+
+  /// The name under which the file has a hook's input.
+  std::string key_of(const char* prefix, const std::string& name) const {
+    return tensors_.contains(prefix + name) ? prefix + name : name;
   }
 
   Tensor required(const std::string& name, DType dtype, const Pattern& pattern) {
@@ -104,8 +106,7 @@ class Reader {
 
   void read_hook_tensors() {
     for (const HookTensor& hook : spec_.tensors) {
-      accepted_.insert(hook.name);
-      const auto found = tensors_.find(hook.name);
+      const auto found = tensors_.find(*accepted_.insert(key_of("tensors.", hook.name)).first);
       if (found == tensors_.end()) refuse("tensor {} is missing; the spec's `tensors` asks for it", hook.name);
       if (found->second.dtype != hook.dtype) {
         refuse("{} is {}; the spec's `tensors` says {}", hook.name, describe(found->second), name(hook.dtype));
@@ -116,7 +117,8 @@ class Reader {
 
   void read_hook_scalars() {
     for (const HookScalar& scalar : spec_.scalars) {
-      args_.scalars.push_back({scalar.name, get(required(scalar.name, scalar.dtype, {{"count", 1}}), {0})});
+      const Tensor value = required(key_of("scalars.", scalar.name), scalar.dtype, {{"count", 1}});
+      args_.scalars.push_back({scalar.name, get(value, {0})});
     }
   }
 
@@ -143,7 +145,9 @@ class Reader {
       const Extent rest{"head_dim - v_head_dim", spec_.head_dim - *spec_.v_head_dim};
       args_.q_rope = required("q_rope", spec_.dtype, tokens + Pattern{heads, rest});
     }
-    if (detail::uses_positions(spec_)) batch_.q_positions = optional("q_positions", DType::int32, tokens);
+    if (detail::uses_positions(spec_) || detail::rotates_on_write(spec_)) {
+      batch_.q_positions = optional("q_positions", DType::int32, tokens);
+    }
 
     const std::int64_t rows = *tokens.back().size * (batch_.q_indptr ? 1 : requests_);
     if (rows > limits::query_tokens) refuse("q has {} tokens; the limit is {}", rows, limits::query_tokens);
@@ -202,6 +206,7 @@ class Reader {
     args_.k_block_scales = read("k_block_scales", k.block_scales);
     args_.k_tail = read("k_tail", k.tail);
     if (spec_.shared_kv) return;
+    if (batch_.v_page_table) key_slots_[0].size.reset();
     args_.v = read("v", v.values);
     args_.v_block_scales = read("v_block_scales", v.block_scales);
   }
@@ -270,6 +275,11 @@ class Reader {
 };
 
 }  // namespace
+
+bool is_hook_input(const Spec& spec, const TensorMapping& tensors, const std::string& name) {
+  return (std::ranges::count(spec.tensors, name, &HookTensor::name) > 0 && !tensors.contains("tensors." + name)) ||
+         (std::ranges::count(spec.scalars, name, &HookScalar::name) > 0 && !tensors.contains("scalars." + name));
+}
 
 Problem problem_from(const Spec& spec, TensorMapping tensors, HostMemory memory, CacheLayout layout) {
   return Reader(spec, std::move(tensors), std::move(memory), layout).read();

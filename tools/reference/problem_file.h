@@ -7,6 +7,10 @@
 
 namespace attnjit::reference {
 
+/// Whether the file's tensor of that name is a hook's. Where a name is also a field's, `tensors.NAME` and
+/// `scalars.NAME` tell the hook's apart.
+bool is_hook_input(const Spec& spec, const TensorMapping& tensors, const std::string& name);
+
 /// Checks all that the kernels take on trust, and adds `out` and `lse`. `memory` owns the tensors.
 /// Refuses a tensor that is missing, malformed or of no use to the spec.
 Problem problem_from(const Spec& spec, TensorMapping tensors, HostMemory memory, CacheLayout layout);

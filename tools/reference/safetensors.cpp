@@ -13,7 +13,6 @@
 #include <utility>
 
 #include "reference/numbers.h"
-#include "support/arithmetic.h"
 #include "support/fail.h"
 
 namespace attnjit::reference {
@@ -25,12 +24,6 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t max_header_bytes = 1 << 20;
 constexpr std::uint64_t max_extent = std::uint64_t{1} << 48;
-
-constexpr std::pair<std::string_view, DType> tags[] = {
-    {"F16", DType::f16},          {"BF16", DType::bf16},        {"F32", DType::f32},
-    {"F8_E4M3", DType::fp8_e4m3}, {"F8_E5M2", DType::fp8_e5m2}, {"I8", DType::int8},
-    {"U8", DType::uint8},         {"I32", DType::int32},        {"I64", DType::int64},
-};
 
 struct Entry {
   std::string name;
@@ -67,7 +60,7 @@ Shape whole_numbers(const std::string& tensor, const json& entry, const char* ke
 
 DType parse_tag(const std::string& tensor, const json& tag) {
   std::vector<std::string_view> known;
-  for (const auto& [text, dtype] : tags) {
+  for (const auto& [text, dtype] : detail::safetensors_tags) {
     if (tag.is_string() && tag.get<std::string>() == text) return dtype;
     known.push_back(text);
   }
@@ -110,74 +103,77 @@ std::vector<Entry> parse_entries(const json& header, std::int64_t data_bytes) {
   return entries;
 }
 
-TensorMapping read_file(const fs::path& path, HostMemory& memory) {
-  std::error_code error;
-  const std::uint64_t file_bytes = fs::file_size(path, error);
-  if (error) refuse("cannot be read: {}", error.message());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) refuse("cannot be read: {}", std::strerror(errno));
-  const auto read = [&](void* to, std::uint64_t bytes) {
-    if (!file.read(static_cast<char*>(to), static_cast<std::streamsize>(bytes))) {
-      refuse("the file ends early, at {} bytes; expected a whole safetensors file", file_bytes);
+/// An open file, read as far as the end of its header.
+class File {
+ public:
+  explicit File(const fs::path& path) {
+    std::error_code error;
+    bytes_ = fs::file_size(path, error);
+    if (error) refuse("cannot be read: {}", error.message());
+    stream_.open(path, std::ios::binary);
+    if (!stream_) refuse("cannot be read: {}", std::strerror(errno));
+
+    std::uint64_t header_bytes = 0;
+    read(&header_bytes, sizeof header_bytes);
+    const std::uint64_t room = std::min(max_header_bytes, bytes_ - sizeof header_bytes);
+    if (header_bytes > room) {
+      refuse("the header length is {}; expected at most {}, so this is not a whole safetensors file", header_bytes,
+             room);
     }
-  };
-
-  std::uint64_t header_bytes = 0;
-  read(&header_bytes, sizeof header_bytes);
-  const std::uint64_t room = std::min(max_header_bytes, file_bytes - sizeof header_bytes);
-  if (header_bytes > room) {
-    refuse("the header length is {}; expected at most {}, so this is not a whole safetensors file", header_bytes, room);
+    std::string text(header_bytes, ' ');
+    read(text.data(), header_bytes);
+    header_ = parse_header(text);
+    data_bytes_ = static_cast<std::int64_t>(bytes_ - sizeof header_bytes - header_bytes);
   }
-  std::string text(header_bytes, ' ');
-  read(text.data(), header_bytes);
 
-  TensorMapping tensors;
-  const auto data_bytes = static_cast<std::int64_t>(file_bytes - sizeof header_bytes - header_bytes);
-  for (const Entry& entry : parse_entries(parse_header(text), data_bytes)) {
-    tensors[entry.name] = memory.allocate(entry.dtype, entry.shape);
-    read(tensors[entry.name].data, entry.end - entry.begin);
+  TensorMapping tensors(HostMemory& memory) {
+    TensorMapping all;
+    for (const Entry& entry : parse_entries(header_, data_bytes_)) {
+      all[entry.name] = memory.allocate(entry.dtype, entry.shape);
+      read(all[entry.name].data, entry.end - entry.begin);
+    }
+    return all;
   }
-  return tensors;
-}
 
-}  // namespace
+  Metadata metadata() const {
+    Metadata texts;
+    const json given = header_.value("__metadata__", json());
+    for (const auto& item : given.items()) {
+      if (item.value().is_string()) texts[item.key()] = item.value().get<std::string>();
+    }
+    return texts;
+  }
 
-TensorMapping read_safetensors(const fs::path& path, HostMemory& memory) {
+ private:
+  void read(void* to, std::uint64_t bytes) {
+    if (!stream_.read(static_cast<char*>(to), static_cast<std::streamsize>(bytes))) {
+      refuse("the file ends early, at {} bytes; expected a whole safetensors file", bytes_);
+    }
+  }
+
+  std::ifstream stream_;
+  std::uint64_t bytes_ = 0;
+  std::int64_t data_bytes_ = 0;
+  json header_;
+};
+
+template <class Read>
+auto naming_the_file(const fs::path& path, const Read& read) {
   try {
-    return read_file(path, memory);
+    return read();
   } catch (const Error& error) {
     refuse("{}: {}", path.string(), error.what());
   }
 }
 
-std::string to_safetensors(const TensorMapping& tensors) {
-  // Widest elements first, which keeps every tensor aligned.
-  std::vector<std::pair<std::string, Tensor>> order(tensors.begin(), tensors.end());
-  std::stable_sort(order.begin(), order.end(),
-                   [](const auto& a, const auto& b) { return bits(a.second.dtype) > bits(b.second.dtype); });
+}  // namespace
 
-  json header = json::object();
-  std::size_t end = 0;
-  for (const auto& [tensor_name, tensor] : order) {
-    const std::size_t begin = std::exchange(end, end + tensor.elements() * element_bytes(tensor.dtype));
-    header[tensor_name] = {{"shape", shape_of(tensor)}, {"data_offsets", {begin, end}}};
-    for (const auto& [tag, dtype] : tags) {
-      if (dtype == tensor.dtype) header[tensor_name]["dtype"] = tag;
-    }
-  }
-  std::string text = header.dump();
-  text.resize(detail::round_up<std::size_t>(text.size(), 8), ' ');
+TensorMapping read_safetensors(const fs::path& path, HostMemory& memory) {
+  return naming_the_file(path, [&] { return File(path).tensors(memory); });
+}
 
-  std::string file;
-  const auto write = [&](const void* from, std::size_t bytes) { file.append(static_cast<const char*>(from), bytes); };
-  const std::uint64_t header_bytes = text.size();
-  write(&header_bytes, sizeof header_bytes);
-  write(text.data(), text.size());
-  for (const auto& named : order) {
-    const std::vector<std::byte> data = bytes(named.second);
-    write(data.data(), data.size());
-  }
-  return file;
+Metadata read_metadata(const fs::path& path) {
+  return naming_the_file(path, [&] { return File(path).metadata(); });
 }
 
 }  // namespace attnjit::reference

@@ -1,20 +1,21 @@
-// The safetensors format: an 8-byte length, a JSON header, and the tensors' bytes with no gaps.
+// Reading safetensors files. The library writes them.
 #pragma once
 
 #include <filesystem>
-#include <map>
-#include <string>
 
 #include "reference/host_tensor.h"
+#include "runtime/debug/safetensors.h"
 
 namespace attnjit::reference {
 
-using TensorMapping = std::map<std::string, Tensor>;
+using detail::Metadata;
+using detail::TensorMapping;
+using detail::to_safetensors;
 
 /// Gives each tensor a buffer of its own in `memory`. A scalar reads as `[1]`. A damaged file is `invalid_argument`.
 TensorMapping read_safetensors(const std::filesystem::path& path, HostMemory& memory);
 
-/// The file's bytes, for host views of any strides.
-std::string to_safetensors(const TensorMapping& tensors);
+/// Reads only the header.
+Metadata read_metadata(const std::filesystem::path& path);
 
 }  // namespace attnjit::reference

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runtime/device.h"
@@ -9,7 +11,8 @@ namespace attnjit::reference {
 
 /// Compiles and loads a small kernel of the tools' own, which takes one struct and uses no shared memory.
 std::unique_ptr<detail::Function> load_tool_kernel(detail::Device& device, const std::string& name, int threads,
-                                                   const std::string& source);
+                                                   const std::string& source,
+                                                   const std::optional<std::filesystem::path>& cache_dir = {});
 
 template <class Params>
 void launch(const detail::Function& kernel, int blocks, const Params& params) {

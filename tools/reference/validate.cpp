@@ -66,6 +66,7 @@ void check_keys(const Problem& problem, int requests) {
                            "which is what a row of page_table holds");
     } else if (batch.kv_lens) {
       kv_len = check_entry("kv_lens", batch.kv_lens, n, 0, k.shape[1], "which is what a row of k holds");
+      if (kv_len == 0) continue;
       if (batch.cache_rows) check_entry("cache_rows", batch.cache_rows, n, 0, k.shape[0] - 1, "the rows of k");
       if (!batch.cache_rows && n >= k.shape[0]) refuse("k has {} rows; expected one for each request", k.shape[0]);
     } else if (const int pages = step(batch.page_indptr, n); pages > 0) {
