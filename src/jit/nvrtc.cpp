@@ -113,7 +113,7 @@ std::string fetch(Library::Program program, Library::SizeOf size_of, Library::Fe
 }
 
 std::string without_terminator(std::string text) {
-  if (text.ends_with('\0')) text.pop_back();
+  while (text.ends_with('\0')) text.pop_back();
   return text;
 }
 

@@ -85,6 +85,9 @@ std::unique_ptr<Function> load_cuda_function(const Home& home, const DeviceInfo&
          record.name, record.shared_bytes, gpu.name, gpu.shared_bytes_per_block);
   }
   const auto succeeds = [&](CUresult result) {
+    if (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND || result == CUDA_ERROR_JIT_COMPILATION_DISABLED) {
+      fail(ErrorCode::no_compiler, "the driver cannot compile the PTX of {}", record.name);
+    }
     if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
       fail(ErrorCode::device_failed,
            "the driver refused {}: it was compiled by CUDA {}, and the driver of {} (compute capability {}) supports "

@@ -1,20 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace attnjit::detail {
 
-/// One request's pages.
+/// The pages of one request, or of a kept prefix.
 struct Sequence {
   int length = 0;
-  std::vector<int> pages;
+  std::vector<int> pages{};
   int kept_from = 0;  ///< The entries between the sink tokens' pages and this one are -1.
 
-  // What the device has of `pages`. Whoever changes an entry narrows the unchanged range.
-  std::int64_t listed_in = -1;  ///< The last update that listed it.
-  int listed_at = 0;
-  int unchanged_begin = 0, unchanged_end = 0;
+  std::optional<int> slot{};  ///< A request's row on the device. A kept prefix has none.
+  int known_end = 0;          ///< That row has the entries before this one. Whoever changes an entry lowers it.
+
+  mutable std::uint64_t named_in = 0;  ///< The last list of requests that named it, to find one that does so twice.
 };
 
 }  // namespace attnjit::detail

@@ -6,6 +6,7 @@
 #include <deque>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include "runtime/device.h"
 #include "runtime/driver.h"
@@ -29,9 +30,12 @@ class Staging {
   };
 
   Buffer& take(std::size_t bytes);
+  /// Puts at least one new buffer in front.
+  void pin_more(std::size_t bytes);
 
   Home home_;
   std::mutex mutex_;
+  std::vector<void*> pinned_;
   std::deque<Buffer> buffers_;  ///< The one that was used longest ago comes first.
 };
 

@@ -30,6 +30,7 @@ constexpr Use uses[] = {
      "heads kv_heads head_dim v_head_dim dtype kv_dtype kv_scales page_size position_encoding shared_kv append"},
     {"mla_gather",        "head_dim kv_dtype kv_scales page_size append"},
     {"mla_expand",        "heads head_dim v_head_dim kv_dtype page_size"},
+    {"list_pages move_rows", ""},
 };
 // clang-format on
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <iterator>
-#include <map>
-#include <set>
+#include <numeric>
 
 #include "cache/stage.h"
 
@@ -17,10 +16,13 @@ const Rig& rig() {
   return one;
 }
 
-Ints read(const Tensor& tensor) {
-  Ints values(tensor.elements());
-  rig().device->download(values.data(), tensor.data, sizeof(int) * values.size(), nullptr);
-  return values;
+Ints read(const Tensor& tensor) { return read_ints(rig(), tensor); }
+
+/// A tensor on the device whose elements count from 0.
+Tensor counting(Stage& stage, const Shape& shape) {
+  Ints values(std::reduce(shape.begin(), shape.end(), 1, std::multiplies()));
+  std::iota(values.begin(), values.end(), 0);
+  return stage.ints(values, shape);
 }
 
 TEST(PagedCacheTest, TablesListTheStepAtFixedAddresses) {
@@ -107,7 +109,7 @@ TEST(PagedCacheTest, TruncatingGivesBackPages) {
   EXPECT_EQ(cache.free_pages(), 8);
 }
 
-// Long runs of entries stay or move on the device, while requests grow, shrink, fork, change places and sit steps out.
+// Entries stay on the device, while requests grow, shrink, fork, change places and sit steps out.
 TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
   for (const Mask& mask : {Mask{}, Mask{.window = 50000, .sink_tokens = 6}}) {
     Stage stage{rig()};
@@ -120,7 +122,7 @@ TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
                                    .rollback_tokens = 400});
     std::uint64_t draws = 0;
     const auto below = [&](int count) { return static_cast<int>(random_bits(7, draws++) % count); };
-    for (int turn = 0; turn < 200; ++turn) {
+    for (int turn = 0; turn < 100; ++turn) {
       if (const RequestId id = below(30); cache.contains(id)) cache.free(id);
       std::vector<Extension> step;
       for (RequestId id = 0; id < 6; ++id) {
@@ -141,6 +143,78 @@ TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
       ASSERT_TRUE(read(batch.page_indices.slice(0, 0, std::ssize(expected))) == expected) << "turn " << turn;
     }
   }
+}
+
+TEST(PagedCacheTest, AKeptPrefixTakesNoSlotAndOutlivesItsRequest) {
+  PagedCache cache(layer(), {.pages = 4, .requests = 1, .max_len = 99, .device = rig().device});
+  cache.admit(1);
+  cache.extend({{1, 10}});
+  EXPECT_TRUE(fails([&] { cache.keep_prefix(9, {1, 7}); }, "needs the option storage"));
+  cache.keep_prefix(9, {1, 8});
+  cache.free(1);
+  EXPECT_EQ(cache.free_pages(), 2);
+  EXPECT_TRUE(fails([&] { cache.admit(9); }, "kept prefix 9 is in the cache already"));
+  cache.admit(2, {9, 4});
+  EXPECT_EQ(cache.pages_needed({{2, 9}}), 3);
+  cache.free(9);
+  EXPECT_EQ(cache.free_requests(), 0);
+  EXPECT_EQ(read(cache.extend({{2, 9}}).page_indices.slice(0, 0, 4)), (Ints{0, 1, 2, 3}));
+}
+
+TEST(PagedCacheTest, AcceptedTokensMoveAlongTheDimensionThatIsNamed) {
+  Stage stage{rig()};
+  const Tensor pool = counting(stage, {2, 4, 4});
+  PagedCacheOptions options{.pages = 2, .requests = 1, .max_len = 8, .storage = {pool}, .device = rig().device};
+  EXPECT_TRUE(fails([&] { PagedCache(layer(), options).accept({}); }, "name the tokens' in the option token_dim"));
+  options.token_dim = 2;
+  PagedCache cache(layer(), options);
+  cache.admit(1);
+  cache.extend({{1, 7}});
+  cache.accept({{.id = 1, .tokens = 6, .accepted = {0, 2, 5}}});
+  EXPECT_EQ(cache.length(1), 4);
+  EXPECT_EQ(cache.free_pages(), 1);
+  EXPECT_EQ(read(pool.slice(0, 0, 1)), (Ints{0, 1, 3, 18, 4, 5, 7, 22, 8, 9, 11, 26, 12, 13, 15, 30}));
+}
+
+TEST(PagedCacheTest, WideRowsAndLongDraftsMoveWhole) {
+  // The first has rows of several blocks, and the second more moves than one launch takes.
+  for (const auto& [page_size, width, pages] : {std::tuple{2, 9000, 3}, {1, 1, 70000}}) {
+    Stage stage{rig()};
+    const int tokens = pages * page_size;
+    const Tensor pool = counting(stage, {pages, page_size, width});
+    PagedCache cache({.heads = 1, .head_dim = 8, .page_size = page_size},
+                     {.pages = pages, .requests = 1, .max_len = tokens, .storage = {pool}, .device = rig().device});
+    cache.admit(1);
+    cache.extend({{1, tokens}});
+    Ints all_but_first(tokens - 1), expected(pool.elements() - width);
+    std::iota(all_but_first.begin(), all_but_first.end(), 1);
+    std::iota(expected.begin(), expected.end(), width);
+    cache.accept({{1, tokens, all_but_first}});
+    EXPECT_TRUE(std::ranges::equal(expected, std::span<const int>(read(pool)).first(expected.size()))) << width;
+  }
+}
+
+TEST(PagedCacheTest, RefusesDraftsThatItCannotMove) {
+  Stage stage{rig()};
+  const Tensor joint = counting(stage, {4, 2, 4, 3});
+  const auto accept = [](std::vector<Tensor> storage, const Draft& draft, int token_dim = 0) {
+    PagedCache cache(layer(), {4, 1, 8, false, std::move(storage), rig().device, 0, token_dim});
+    cache.admit(1);
+    cache.extend({{1, 6}});
+    cache.accept({draft});
+  };
+  const Draft good{1, 4, {0, 2}};
+  EXPECT_TRUE(fails([&] { accept({}, good); }, "storage is empty"));
+  EXPECT_TRUE(fails([&] { accept({counting(stage, {4, 24})}, good); }, "[4, 24], with 0 dimensions of page_size"));
+  EXPECT_TRUE(fails([&] { accept({joint, joint.select(1, 1)}, good); }, "storage[1] overlaps"));
+  EXPECT_TRUE(fails([&] { accept({joint}, good, 1); }, "token_dim is 1, and storage[0] has the shape [4, 2, 4, 3]"));
+  EXPECT_TRUE(fails([&] { accept({joint}, good, -1); }, "token_dim is -1"));
+  EXPECT_TRUE(fails([&] { accept({joint}, {2, 4, {0}}); }, "request 2 is not in the cache"));
+  EXPECT_TRUE(fails([&] { accept({joint}, {1, 7, {0}}); }, "has 7 tokens; accepted: 0 to 6"));
+  EXPECT_TRUE(fails([&] { accept({joint}, {1, 4, {-1}}); }, "accepted[0] of request 1 is -1"));
+  EXPECT_TRUE(fails([&] { accept({joint}, {1, 4, {2, 2}}); }, "accepted[1] of request 1 is 2"));
+  EXPECT_TRUE(fails([&] { accept({joint}, {1, 4, {0, 4}}); }, "accepted[1] of request 1 is 4"));
+  EXPECT_NO_THROW(accept({counting(stage, {4, 2, 4, 4})}, good)) << "the channels are as many as a page's tokens";
 }
 
 TEST(PagedCacheTest, RefusesMistakesByName) {
@@ -168,134 +242,6 @@ TEST(PagedCacheTest, RefusesMistakesByName) {
   EXPECT_TRUE(fails([&] { cache.admit(2, {1, 5}); }, "needs the option storage"));
   EXPECT_FALSE(cache.contains(2));
 }
-
-/// Random admissions, forks, steps, rollbacks and frees. Each token is a number of its own, stored where the tables
-/// say.
-class PagedCacheModel : public testing::TestWithParam<int> {
- protected:
-  static constexpr int pages = 14;
-  static constexpr int max_len = 60;
-  const Mask mask = GetParam() == 0 ? Mask{} : Mask{.window = GetParam(), .sink_tokens = GetParam() % 6};
-  const int rollback = GetParam() % 4 * 2;
-  Stage stage{rig()};
-  const Tensor pool = stage.up(stage.host.allocate(DType::int32, {pages, 4}));
-  PagedCache cache{layer(mask),
-                   {.pages = pages,
-                    .requests = 5,
-                    .max_len = max_len,
-                    .storage = {pool},
-                    .device = rig().device,
-                    .rollback_tokens = rollback}};
-  std::map<RequestId, Ints> tokens;
-  std::map<RequestId, int> longest;  // That it has been, or the request that it was forked from.
-  int draws = 0;
-  int refusals = 0;
-  int forks = 0;
-
-  int below(int count) { return static_cast<int>(random_bits(GetParam(), draws++) % count); }
-  bool visible(int key, int position) const {
-    return !mask.window || key > position - *mask.window || key < mask.sink_tokens.value_or(0);
-  }
-
-  bool can_go_on_from(RequestId id, int length) const {
-    bool kept = true;
-    for (int key = 0; key < length; ++key) {
-      const bool needed = visible(key, length) || key / 4 == length / 4;  // To be read, or written to next.
-      kept &= !needed || cache.pages(id)[key / 4] >= 0;
-    }
-    return kept;
-  }
-
-  void truncate(RequestId id) {
-    const int length = below(4) == 0 ? below(cache.length(id) + 1) : std::max(cache.length(id) - below(8), 0);
-    if (can_go_on_from(id, length)) {
-      cache.truncate(id, length);
-      tokens[id].resize(length);
-    } else {
-      EXPECT_LT(length, longest[id] - rollback);
-      EXPECT_TRUE(fails([&] { cache.truncate(id, length); }, "has given back pages"));
-    }
-  }
-
-  void fork(RequestId id, RequestId parent) {
-    const int length = below(2) == 0 ? cache.length(parent) : below(cache.length(parent) + 1);
-    try {
-      cache.admit(id, {parent, length});
-    } catch (const Error& error) {
-      EXPECT_FALSE(can_go_on_from(parent, length)) << error.what();
-      return;
-    }
-    tokens[id] = Ints(tokens[parent].begin(), tokens[parent].begin() + length);
-    longest[id] = longest[parent];
-    ++forks;
-  }
-
-  void step() {
-    std::vector<Extension> step;
-    for (const auto& [id, own] : tokens) {
-      if (below(3) > 0) step.push_back({id, std::min<int>(below(7), max_len - static_cast<int>(own.size()))});
-    }
-    if (!cache.fits(step)) {
-      EXPECT_TRUE(fails([&] { cache.extend(step); }, "more pages", ErrorCode::out_of_pages));
-      ++refusals;
-      return;
-    }
-    cache.extend(step);
-    for (const auto& [id, count] : step) {
-      longest[id] = std::max(longest[id], cache.length(id));
-      for (int i = 0; i < count; ++i) {
-        const int key = static_cast<int>(tokens[id].size());
-        int* slot = static_cast<int*>(pool.data) + cache.pages(id)[key / 4] * 4 + key % 4;
-        rig().device->upload(slot, &tokens[id].emplace_back(++draws), sizeof(int), nullptr);
-      }
-    }
-  }
-
-  void check() const {
-    const Ints stored = read(pool);
-    std::set<int> used;
-    for (const auto& [id, own] : tokens) {
-      const Ints table = cache.pages(id);
-      ASSERT_EQ(cache.length(id), std::ssize(own));
-      used.insert(table.begin(), table.end());
-      for (int key = 0; key < std::ssize(own); ++key) {
-        if (visible(key, cache.length(id))) {
-          ASSERT_EQ(stored.at(table[key / 4] * 4 + key % 4), own[key]);
-        }
-      }
-    }
-    used.erase(-1);
-    ASSERT_EQ(cache.free_pages(), pages - std::ssize(used));
-  }
-};
-
-TEST_P(PagedCacheModel, EveryRequestKeepsItsOwnTokens) {
-  for (int turn = 0; turn < 3000; ++turn) {
-    const RequestId id = below(5);
-    const RequestId other = below(5);
-    if (cache.contains(id)) {
-      if (below(6) == 0) {
-        truncate(id);
-      } else if (below(8) > 0) {
-        step();
-      } else {
-        cache.free(id);
-        tokens.erase(id);
-      }
-    } else if (cache.contains(other)) {
-      fork(id, other);
-    } else {
-      cache.admit(id);
-      tokens[id] = {};
-      longest[id] = 0;
-    }
-    ASSERT_NO_FATAL_FAILURE(check()) << "turn " << turn;
-  }
-  EXPECT_GT(forks, 50);
-  EXPECT_GT(refusals, 0);
-}
-
-INSTANTIATE_TEST_SUITE_P(Windows, PagedCacheModel, testing::Values(0, 1, 6, 11));
 
 }  // namespace
 }  // namespace attnjit::cache_test

@@ -1,9 +1,12 @@
 // What attnjit asks of the driver, as a stand-in for it sees. Each case is the first use of CUDA in a new process.
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
 #include <future>
 
 #include "attnjit/attnjit.h"
+#include "bench/paging.h"
 #include "jit/child.h"
 #include "runtime/cuda_device.h"
 #include "runtime/driver.h"
@@ -170,6 +173,45 @@ TEST(Driver, LoadsOfOneSpecShareTheirCubinsAndOnOneGpuASchedule) {
   });
 }
 
+TEST(Driver, DebuggingVariablesLeaveACaptureAloneAndSaySoOnce) {
+  const ScratchFolder dumps;
+  on_gpu(80, [&] {
+    const ScopedVariable check("ATTNJIT_CHECK", "1"), dump("ATTNJIT_DUMP", dumps.path().c_str());
+    const Dispatch attention = load_layer(Operation::attention);
+    take_log();
+    testing::internal::CaptureStderr();
+    driver().cuStreamBeginCapture(stream_of(7), CU_STREAM_CAPTURE_MODE_GLOBAL);
+    const Schedule step = schedule_step(attention, stream_of(7));
+    for (int layer = 0; layer < 3; ++layer) attention.run(step, layer_tensors(), stream_of(7));
+    CUgraph graph = nullptr;
+    EXPECT_EQ(driver().cuStreamEndCapture(stream_of(7), &graph), CUDA_SUCCESS);
+    const std::string said = testing::internal::GetCapturedStderr(), log = take_log();
+    EXPECT_TRUE(mentions(said, "ATTNJIT_CHECK cannot check the calls in a CUDA graph"));
+    EXPECT_TRUE(mentions(said, "ATTNJIT_DUMP cannot see the calls in a CUDA graph"));
+    EXPECT_EQ(std::ranges::count(said, '\n'), 2);
+    EXPECT_TRUE(mentions(log, "launch combine"));
+    EXPECT_FALSE(mentions(log, "launch check"));
+  });
+  EXPECT_TRUE(std::filesystem::is_empty(dumps.path()));
+}
+
+TEST(Driver, CheckingNeedsItsKernelInTheBundle) {
+  const Planner compiler(planner_options());
+  const std::vector plans{compiler.plan(tiny_layer(), Operation::attention, Arch::sm_80),
+                          compiler.plan(tiny_layer(), Operation::check, Arch::sm_80)};
+  const Bundle without = compiler.bundle({plans.data(), 1}), with = compiler.bundle(plans);
+  on_gpu(80, [&] {
+    const ScopedVariable check("ATTNJIT_CHECK", "on");
+    const auto load_from = [](const Bundle& bundle) {
+      load_layer(Operation::attention, {.cache_dir = "", .bundles = {bundle}, .compile = false});
+    };
+    for (const char* words : {"ATTNJIT_CHECK is set, so attention also needs", "attnjit compile - --operation check"}) {
+      EXPECT_TRUE(fails_with(ErrorCode::no_compiler, words, [&] { load_from(without); }));
+    }
+    load_from(with);
+  });
+}
+
 TEST(Driver, DependentLaunchHasAnOptionAndAVariable) {
   on_gpu(90, [] {
     PlannerOptions options = planner_options();
@@ -196,6 +238,9 @@ TEST(Driver, ACaptureOutlastsDroppedObjectsAndRefusedCalls) {
     EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "cannot capture", [&] {
       pages->extend({{1, 5}}, stream_of(7));
     }));
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "cannot capture", [&] {
+      pages->accept({{1, 5}}, stream_of(7));
+    }));
     EXPECT_EQ(pages->length(1), 5);
     EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "cannot capture",
                            [&] { load_layer(Operation::check).check(batch, layer_tensors(), stream_of(7)); }));
@@ -207,10 +252,19 @@ TEST(Driver, ACaptureOutlastsDroppedObjectsAndRefusedCalls) {
   });
 }
 
+/// The lines of a log that start with these words.
+std::vector<std::string> lines_with(std::string_view start, const std::string& log) {
+  std::vector<std::string> rests;
+  for (const std::string_view line : detail::split(log, '\n')) {
+    if (line.starts_with(start)) rests.emplace_back(line.substr(start.size()));
+  }
+  return rests;
+}
+
 // The stand-in reads an upload's source only when the host waits, so a buffer that is used again too soon shows.
-TEST(Driver, ExtendNeverWaitsAndUploadsLittleOfALongTable) {
+TEST(Driver, ExtendNeverWaitsAndUploadsOnlyWhatIsNew) {
   on_gpu(80, [] {
-    constexpr int requests = 64, steps = 32;
+    constexpr int requests = 64, steps = 100;
     const auto device = detail::open_cuda_device();
     PagedCache pages(tiny_layer(), {.pages = 1 << 19, .requests = requests, .max_len = 1 << 17});
     std::vector<Extension> step;
@@ -223,19 +277,79 @@ TEST(Driver, ExtendNeverWaitsAndUploadsLittleOfALongTable) {
     take_log();
 
     std::vector<int> tails(steps);
-    for (int& tail : tails) device->copy(&tail, pages.extend(step).last_page_len.data, sizeof tail, nullptr);
-    const std::string log = take_log();
-    std::size_t uploaded = 0;
-    for (const std::string_view line : detail::split(log, '\n')) {
-      if (line.starts_with("upload ")) uploaded += std::stoul(std::string(line.substr(7)));
+    for (int i = 0; i < steps; ++i) {
+      std::rotate(step.begin() + 1, step.begin() + 7, step.end());
+      const Batch& batch = pages.extend({step.begin(), step.end() - i % 3});
+      device->copy(&tails[i], batch.last_page_len.data, sizeof(int), nullptr);
     }
+    const std::string log = take_log();
     EXPECT_FALSE(mentions(log, "wait"));
-    EXPECT_LT(uploaded / steps, sizeof(int) * requests * 4096 / 20);
+    EXPECT_FALSE(mentions(log, "load PTX"));
+    EXPECT_EQ(lines_with("launch ", log).size(), steps);
+    EXPECT_EQ(lines_with("upload ", log).size(), steps);
+    for (const std::string& bytes : lines_with("upload ", log)) EXPECT_LT(std::stoi(bytes), 32 * requests);
+    EXPECT_LE(lines_with("pin", log).size(), 3);
 
     device->synchronize(nullptr);
     for (int i = 0; i < steps; ++i) EXPECT_EQ(tails[i], i % 16 + 1);
-    pages.extend(step);
+    for (int i = 0; i < steps; ++i) pages.extend(step);
     EXPECT_FALSE(mentions(take_log(), "pin")) << "a buffer that is free was not used again";
+  });
+}
+
+TEST(Driver, ForksAndDraftsOfAllLayersTakeOneLaunchAndNoNvrtc) {
+  on_gpu(120, [] {
+    const ScopedVariable no_nvrtc("ATTNJIT_NVRTC", "/nowhere");
+    PagedCacheOptions options{.pages = 64, .requests = 17, .max_len = 64};
+    const Tensor layers = unreal(DType::bf16, {64, 64, 16, 2, 16});
+    for (int i = 0; i < 64; ++i) options.storage.push_back(layers.select(0, i));
+    PagedCache pages(tiny_layer(), options);
+    pages.admit(0);
+    pages.extend({{0, 20}});
+    std::vector<Extension> step;
+    std::vector<Draft> drafts;
+    for (int id = 1; id <= 16; ++id) {
+      pages.admit(id, {0, 20});
+      step.push_back({id, 8});
+      drafts.push_back({id, 8, {0, 3, 7}});
+    }
+    take_log();
+    pages.extend(step, stream_of(7));
+    pages.accept(drafts, stream_of(7));
+    const std::string log = take_log();
+    EXPECT_EQ(lines_with("launch ", log),
+              (std::vector<std::string>{"move_rows in primary0 on 7", "list_pages in primary0 on 7",
+                                        "move_rows in primary0 on 7"}));
+    for (const char* other : {"wait", "copy", "load PTX", "pin"}) EXPECT_FALSE(mentions(log, other));
+  });
+}
+
+TEST(Driver, APagedCacheNeedsThePtxCompilerOnlyToAccept) {
+  on_gpu(80, [] {
+    const ScopedVariable no_jit("CUDA_DISABLE_PTX_JIT", "1");
+    std::array<std::array<int, 16>, 4> pool{{{1}, {2}}};
+    PagedCache pages(tiny_layer(), {4, 2, 64, false, {Tensor(pool.data(), DType::int32, {4, 16})}});
+    pages.admit(0);
+    pages.extend({{0, 20}});
+    pages.admit(1, {0, 20});
+    const auto* table = static_cast<const int*>(pages.extend({{1, 1}, {0, 1}}).page_indices.data);
+    EXPECT_TRUE(fails_with(ErrorCode::no_compiler, "CUDA_DISABLE_PTX_JIT", [&] { pages.accept({{0, 2, {1}}}); }));
+    driver().cuStreamSynchronize(nullptr);
+    EXPECT_EQ(std::vector(table, table + 4), (std::vector{0, 2, 0, 1}));
+    EXPECT_EQ(pool[2], pool[1]);
+  });
+}
+
+TEST(Driver, TheBenchTimesStepsForksAndDrafts) {
+  on_gpu(90, [] {
+    std::vector<std::string> timed;
+    const auto note = [&](const bench::Measurement& row) {
+      if (row.microseconds > 0) timed.push_back(row.name);
+    };
+    bench::measure_overheads({.planner = {.device = detail::open_cuda_device()}, .report = note},
+                             bench::paging_names());
+    EXPECT_EQ(timed, bench::paging_names());
+    EXPECT_EQ(lines_with("launch move_rows", take_log()).size(), 2 * 200);
   });
 }
 

@@ -1,5 +1,6 @@
 // A libcuda.so.1 with two GPUs that run nothing. It keeps the driver's rules for contexts, cubins, copies and captures,
-// and notes what it is asked to do. STAND_IN_CAPABILITY, such as 86, chooses the model. It serves one thread at a time.
+// and notes what it is asked to do. STAND_IN_CAPABILITY, such as 86, chooses the model, and CUDA_DISABLE_PTX_JIT
+// is heeded. It serves one thread at a time.
 #include <cuda.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,7 +21,7 @@ struct CUctx_st {
 };
 
 struct CUlib_st {
-  int built_for;
+  int built_for;  // 0 for PTX.
   std::map<std::string, CUkernel> kernels{};
 };
 
@@ -111,7 +113,16 @@ CUresult get_attribute(int* out, CUdevice_attribute which, CUdevice) {
   return values.contains(which) ? give(out, values.at(which)) : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult load_ptx(CUlibrary* out) {
+  if (std::getenv("CUDA_DISABLE_PTX_JIT") != nullptr) return CUDA_ERROR_JIT_COMPILATION_DISABLED;
+  unsafe_call();
+  *out = &state().libraries.emplace_back(CUlib_st{0});
+  return note("load PTX");
+}
+
 CUresult load_library(CUlibrary* out, const unsigned char* cubin) {
+  if (std::string_view(reinterpret_cast<const char*>(cubin)).starts_with(".version 8.0\n.target sm_80\n"))
+    return load_ptx(out);
   constexpr int abi_version = 8, flags = 48;  // Offsets in the ELF header.
   if (std::memcmp(cubin, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
   unsafe_call();
@@ -130,7 +141,7 @@ CUresult get_function(CUfunction* out, CUkernel kernel) {
   const bool runs =
       is_jetson() ? built_for == capability() : built_for / 10 == capability() / 10 && built_for <= capability();
   if (context_stack.back() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  return runs ? give(out, nullptr) : CUDA_ERROR_NO_BINARY_FOR_GPU;
+  return runs || built_for == 0 ? give(out, nullptr) : CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
 CUresult set_attribute(CUfunction_attribute which, int value, CUkernel kernel, CUdevice device) {
@@ -220,7 +231,10 @@ std::map<std::string, void*> entry_points() {
       {"cuMemHostAlloc", entry(allocate_pinned)},
       {"cuMemFreeHost", entry(release)},
       {"cuMemcpyHtoDAsync", entry(upload)},
-      {"cuMemcpyDtoDAsync", entry(queue_copy)},
+      {"cuMemcpyDtoDAsync", entry([](void* to, const void* from, std::size_t bytes) {
+         queue_copy(to, from, bytes);
+         return note("copy");
+       })},
       {"cuMemcpyDtoHAsync", entry(queue_copy)},
       {"cuMemsetD8Async", entry([](void* to, unsigned char value, std::size_t bytes) {
          std::memset(to, value, bytes);

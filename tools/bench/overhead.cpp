@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 
+#include "bench/paging.h"
 #include "bench/session.h"
 #include "jit/stopwatch.h"
 #include "reference/generate.h"
@@ -110,13 +112,7 @@ double run_host_microseconds(const Session& session, const Dispatch& attention, 
   return median(bursts) / calls;
 }
 
-}  // namespace
-
-std::vector<std::string> overhead_names() {
-  return {cold_load, cached_load, workspace_size, schedule_time, large_schedule_time, host_time, decode_host_time};
-}
-
-void measure_overheads(const Session& session, const std::vector<std::string>& names) {
+void measure_layer(const Session& session, const std::vector<std::string>& names) {
   const auto wanted = [&](const char* name) { return std::ranges::count(names, name) > 0; };
   if (wanted(cold_load) || wanted(cached_load)) {
     const ScratchFolder cache;
@@ -126,7 +122,8 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
     }
   }
 
-  if (std::ranges::all_of(names, [](const std::string& name) { return name == cold_load || name == cached_load; }))
+  if (std::ranges::none_of(std::array{workspace_size, schedule_time, large_schedule_time, host_time, decode_host_time},
+                           wanted))
     return;
   const Planner planner(session.planner);
   const Dispatch attention = planner.load(planner.plan(llama_spec()));
@@ -142,6 +139,20 @@ void measure_overheads(const Session& session, const std::vector<std::string>& n
     session.report({.name = host_time, .microseconds = run_host_microseconds(session, attention, {})});
   if (wanted(decode_host_time))
     session.report({.name = decode_host_time, .microseconds = run_host_microseconds(session, attention, 1)});
+}
+
+}  // namespace
+
+std::vector<std::string> overhead_names() {
+  std::vector<std::string> names = paging_names();
+  names.insert(names.begin(), {cold_load, cached_load, workspace_size, schedule_time, large_schedule_time, host_time,
+                               decode_host_time});
+  return names;
+}
+
+void measure_overheads(const Session& session, const std::vector<std::string>& names) {
+  measure_layer(session, names);
+  measure_paging(session, names);
 }
 
 }  // namespace attnjit::bench

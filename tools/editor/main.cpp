@@ -8,6 +8,7 @@
 #include "codegen/syntax.h"
 #include "codegen/templates.h"
 #include "plan/make_plan.h"
+#include "plan/pages.h"
 #include "support/files.h"
 #include "support/formatted.h"
 
@@ -56,6 +57,7 @@ std::vector<Recipe> example_recipes() {
     const auto recipes = make_recipes(Spec::from_json(example.spec).resolved(), example.operation, example.arch);
     all.insert(all.end(), recipes.begin(), recipes.end());
   }
+  all.insert(all.end(), {list_pages_recipe(), move_rows_recipe()});
   return all;
 }
 

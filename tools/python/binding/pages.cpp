@@ -8,18 +8,19 @@
 namespace attnjit::python {
 namespace {
 
-using Extensions = std::vector<std::pair<nb::handle, nb::handle>>;
+using Drafts = std::vector<std::tuple<nb::handle, nb::handle, nb::list>>;
 
 RequestId to_id(nb::handle id) { return whole_number<RequestId>("the request's id", id); }
 
 /// A PagedCache with the tensors whose pages it may copy.
 struct Pages {
   Pages(const Spec& spec, const Site& site, nb::handle pages, nb::handle requests, nb::handle max_len, bool padded,
-        const nb::list& storage, nb::handle rollback_tokens)
+        const nb::list& storage, nb::handle rollback_tokens, nb::handle token_dim)
       : gpu(site.gpu()),
         views(site, 0),
         cache(spec, {whole_number("pages", pages), whole_number("requests", requests), whole_number("max_len", max_len),
-                     padded, view_all(storage), site.device, whole_number("rollback_tokens", rollback_tokens)}) {}
+                     padded, view_all(storage), site.device, whole_number("rollback_tokens", rollback_tokens),
+                     whole_number("token_dim", token_dim)}) {}
 
   std::vector<Tensor> view_all(const nb::list& storage) {
     std::vector<Tensor> tensors;
@@ -48,32 +49,48 @@ nb::dict batch_of(nb::pointer_and_handle<Pages> pages) {
   return arrays;
 }
 
-std::vector<Extension> to_step(const Extensions& extensions) {
+std::vector<Extension> to_step(const nb::dict& extensions) {
   std::vector<Extension> step;
   step.reserve(extensions.size());
-  for (const auto& [id, tokens] : extensions) step.push_back({to_id(id), whole_number("a request's tokens", tokens)});
+  for (const auto [id, tokens] : extensions) step.push_back({to_id(id), whole_number("a request's tokens", tokens)});
   return step;
 }
+
+std::vector<Draft> to_drafts(const Drafts& given) {
+  std::vector<Draft> drafts;
+  drafts.reserve(given.size());
+  for (const auto& [id, tokens, accepted] : given) {
+    Draft& draft = drafts.emplace_back(Draft{to_id(id), whole_number("a draft's tokens", tokens)});
+    for (const nb::handle index : accepted) draft.accepted.push_back(whole_number("an accepted index", index));
+  }
+  return drafts;
+}
+
+Prefix to_prefix(nb::handle of, nb::handle tokens) { return {to_id(of), whole_number("the prefix's tokens", tokens)}; }
+Stream to_stream(StreamHandle stream) { return reinterpret_cast<Stream>(stream.value_or(0)); }
 
 }  // namespace
 
 void bind_pages(nb::module_& m) {
   nb::class_<Pages>(m, "Pages")
-      .def(nb::init<const Spec&, const Site&, nb::handle, nb::handle, nb::handle, bool, const nb::list&, nb::handle>())
+      .def(nb::init<const Spec&, const Site&, nb::handle, nb::handle, nb::handle, bool, const nb::list&, nb::handle,
+                    nb::handle>())
       .def("batch", &batch_of)
       .def("admit", [](Pages& pages, nb::handle id) { pages.cache.admit(to_id(id)); })
-      .def("fork",
-           [](Pages& pages, nb::handle id, nb::handle of, nb::handle tokens) {
-             pages.cache.admit(to_id(id), {to_id(of), whole_number("the prefix's tokens", tokens)});
-           })
+      .def("fork", [](Pages& pages, nb::handle id, nb::handle of,
+                      nb::handle tokens) { pages.cache.admit(to_id(id), to_prefix(of, tokens)); })
+      .def("keep_prefix", [](Pages& pages, nb::handle id, nb::handle of,
+                             nb::handle tokens) { pages.cache.keep_prefix(to_id(id), to_prefix(of, tokens)); })
       .def("truncate", [](Pages& pages, nb::handle id,
                           nb::handle tokens) { pages.cache.truncate(to_id(id), whole_number("tokens", tokens)); })
       .def("free", [](Pages& pages, nb::handle id) { pages.cache.free(to_id(id)); })
-      .def("extend",
-           [](Pages& pages, const Extensions& step, StreamHandle stream) {
-             pages.cache.extend(to_step(step), reinterpret_cast<Stream>(stream.value_or(0)));
-           })
-      .def("fits", [](const Pages& pages, const Extensions& step) { return pages.cache.fits(to_step(step)); })
+      .def("extend", [](Pages& pages, const nb::dict& step,
+                        StreamHandle stream) { pages.cache.extend(to_step(step), to_stream(stream)); })
+      .def("accept", [](Pages& pages, const Drafts& drafts,
+                        StreamHandle stream) { pages.cache.accept(to_drafts(drafts), to_stream(stream)); })
+      .def("pages_needed",
+           [](const Pages& pages, const nb::dict& step) { return pages.cache.pages_needed(to_step(step)); })
+      .def("fits", [](const Pages& pages, const nb::dict& step) { return pages.cache.fits(to_step(step)); })
       .def("free_pages", [](const Pages& pages) { return pages.cache.free_pages(); })
       .def("free_requests", [](const Pages& pages) { return pages.cache.free_requests(); })
       .def("contains", [](const Pages& pages, nb::handle id) { return pages.cache.contains(to_id(id)); })
