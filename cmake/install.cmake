@@ -1,11 +1,17 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/attnjit)
-install(TARGETS attnjit_static attnjit_shared EXPORT attnjit)
-install(DIRECTORY include/attnjit TYPE INCLUDE)
+install(TARGETS attnjit_static attnjit_shared attnjit_c EXPORT attnjit)
+install(DIRECTORY include/attnjit TYPE INCLUDE PATTERN *emulator.h EXCLUDE)
+set(packages attnjit)
 install(FILES LICENSE TYPE DOC)
 if(TARGET attnjit_cli)
   install(TARGETS attnjit_cli)
+endif()
+if(TARGET attnjit_emulator_shared)
+  install(TARGETS attnjit_emulator_shared EXPORT attnjit)
+  install(DIRECTORY include/attnjit TYPE INCLUDE FILES_MATCHING PATTERN *emulator.h)
+  list(APPEND packages attnjit-emulator)
 endif()
 
 install(EXPORT attnjit NAMESPACE attnjit:: FILE attnjit-targets.cmake DESTINATION ${package_dir})
@@ -14,8 +20,12 @@ install(FILES cmake/attnjit-config.cmake ${PROJECT_BINARY_DIR}/attnjit-config-ve
 
 # Paths relative to the .pc file let the installation be moved, as an unpacked archive is.
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/attnjit.pc.in attnjit.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/attnjit.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+list(TRANSFORM cxx_runtime PREPEND -l OUTPUT_VARIABLE cxx_runtime_flags)
+list(JOIN cxx_runtime_flags " " cxx_runtime_flags)
+foreach(package IN LISTS packages)
+  configure_file(cmake/${package}.pc.in ${package}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

@@ -1,4 +1,5 @@
-# The sources are compiled once, into attnjit_core. The static and the shared library are made of the same objects.
+# The sources are compiled once, into attnjit_core and attnjit_c_interface. The static and the shared library are made
+# of the same objects.
 
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS templates/*)
 add_custom_command(
@@ -18,6 +19,8 @@ target_link_libraries(attnjit_internals INTERFACE fmt::fmt-header-only nlohmann_
 
 # For the tools and tests in this tree.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB c_interface_sources CONFIGURE_DEPENDS src/c/*.cpp)
+list(REMOVE_ITEM sources ${c_interface_sources})
 add_library(attnjit_core STATIC ${sources} embedded_templates.cpp)
 target_link_libraries(attnjit_core PUBLIC attnjit_internals)
 # Where to look for NVRTC at run time, among other places. A wheel is built with headers from a temporary folder.
@@ -28,11 +31,17 @@ endif()
 set_source_files_properties(src/jit/find_nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS ATTNJIT_CUDA_PREFIX="${cuda_prefix}")
 set_source_files_properties(src/planner.cpp PROPERTIES COMPILE_DEFINITIONS ATTNJIT_VERSION="${PROJECT_VERSION}")
 
+add_library(attnjit_c_interface OBJECT EXCLUDE_FROM_ALL ${c_interface_sources})
+target_link_libraries(attnjit_c_interface PRIVATE attnjit_internals)
+# The C structs have no default values, and what an initialiser leaves out is zero.
+target_compile_options(attnjit_c_interface PRIVATE -Wno-missing-field-initializers)
+
 # For other projects: attnjit::static and attnjit::shared.
 include(GNUInstallDirs)
+set(public_headers $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 foreach(kind IN ITEMS static shared)
   string(TOUPPER ${kind} type)
-  add_library(attnjit_${kind} ${type} $<TARGET_OBJECTS:attnjit_core>)
+  add_library(attnjit_${kind} ${type} $<TARGET_OBJECTS:attnjit_core> $<TARGET_OBJECTS:attnjit_c_interface>)
   add_library(attnjit::${kind} ALIAS attnjit_${kind})
   add_dependencies(attnjit_${kind} attnjit_core)
   set_target_properties(attnjit_${kind} PROPERTIES OUTPUT_NAME attnjit EXPORT_NAME ${kind} LINKER_LANGUAGE CXX)
@@ -40,19 +49,35 @@ foreach(kind IN ITEMS static shared)
     set_target_properties(attnjit_${kind} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
   target_compile_features(attnjit_${kind} INTERFACE cxx_std_20)
-  target_include_directories(attnjit_${kind} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(attnjit_${kind} INTERFACE ${public_headers})
   target_link_libraries(attnjit_${kind} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
-# Before 1.0, each minor version may break the ABI.
-set_target_properties(
-  attnjit_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-                            LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_options(attnjit_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+# A C compiler does not link the C++ library by itself.
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+foreach(library IN LISTS cxx_runtime)
+  target_link_libraries(attnjit_static INTERFACE $<$<NOT:$<LINK_LANGUAGE:CXX>>:${library}>)
+endforeach()
+
+# Gives a shared library its soname, and exports only the public API. Before 1.0, each minor version may break the ABI.
+function(attnjit_publish target)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} LINK_DEPENDS ${exports}
+                                             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+endfunction()
+attnjit_publish(attnjit_shared)
 
 if(BUILD_SHARED_LIBS)
   add_library(attnjit::attnjit ALIAS attnjit_shared)
 else()
   add_library(attnjit::attnjit ALIAS attnjit_static)
 endif()
+
+# The same library for programs that include only <attnjit/c.h>, and so need no C++20.
+add_library(attnjit_c INTERFACE)
+add_library(attnjit::c ALIAS attnjit_c)
+set_target_properties(attnjit_c PROPERTIES EXPORT_NAME c)
+target_include_directories(attnjit_c INTERFACE ${public_headers})
+target_link_libraries(attnjit_c INTERFACE $<BUILD_INTERFACE:$<LINK_ONLY:attnjit::attnjit>>)

@@ -36,13 +36,13 @@ def is_ours(file: Path) -> bool:
 
 
 def read_flags() -> Flags:
-    """The definitions and include folders of each of the project's files."""
+    """The standard, definitions and include folders of each of the project's files."""
     flags: Flags = {}
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         for file in filter(is_ours, members(Path(entry["file"]))):
             flags[file] = [("-iquote", str(file.parent))] if "examples" in file.parts or "binding" in file.parts else []
-            flags[file] += [(word,) for word in words if word.startswith(("-D", "-I"))]
+            flags[file] += [(word,) for word in words if word.startswith(("-std=", "-D", "-I"))]
             flags[file] += [pair for pair in itertools.pairwise(words) if pair[0] == "-isystem"]
     return flags
 
@@ -51,7 +51,7 @@ def tidy(files: list[Path], flags: Flags) -> tuple[str, set[Path]]:
     """Returns the findings, which are empty if there are none, and the files that they are in."""
     texts = [file.read_text() + "\n" for file in files]
     ends = list(itertools.accumulate(text.count("\n") for text in texts))
-    compiler = ["-std=c++20", *itertools.chain(*dict.fromkeys(flag for file in files for flag in flags[file]))]
+    compiler = list(itertools.chain(*dict.fromkeys(flag for file in files for flag in flags[file])))
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as batch:
         batch.write("".join(texts))
         batch.flush()
@@ -82,9 +82,11 @@ def private_names(file: Path) -> set[str]:
 
 
 def family(file: Path) -> str:
-    """Files of different families may clash through their headers."""
+    """Files of different families may clash through their headers. A C file stands alone."""
+    if file.suffix == ".c":
+        return str(file)
     top, folder = file.relative_to(ROOT).parts[:2]
-    return f"{top}/{folder}" if folder in ("cache", "kernels", "python") else top
+    return f"{top}/{folder}" if folder in ("c", "cache", "kernels", "packaging", "python") else top
 
 
 def make_batches(files: list[Path]) -> list[list[Path]]:

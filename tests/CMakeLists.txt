@@ -16,3 +16,5 @@ foreach(list IN LISTS lists)
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+# tests/packaging/run builds it against an installation. Here it only gives clang-tidy its flags.
+add_subdirectory(packaging/engine EXCLUDE_FROM_ALL)

@@ -11,10 +11,12 @@ foreach(path IN LISTS host_paths)
 endforeach()
 file(CONFIGURE OUTPUT host_files.inc CONTENT "@host_files@" @ONLY)
 
+# For the tools and tests in this tree.
 add_library(
   attnjit_emulator STATIC
   copies.cpp
   device.cpp
+  emulator.cpp
   fiber.cpp
   global_memory.cpp
   grid.cpp
@@ -29,3 +31,16 @@ add_library(
 target_include_directories(attnjit_emulator PUBLIC .. PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(attnjit_emulator PUBLIC attnjit_core PRIVATE Boost::context)
 target_compile_options(attnjit_emulator PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+
+# For other projects: attnjit::emulator. It is a shared library, so that it can carry Boost.Context and the two internal
+# files of attnjit that it uses, and hide them. It works beside either of attnjit's libraries.
+add_library(attnjit_emulator_shared SHARED c_emulator.cpp $<TARGET_OBJECTS:attnjit_emulator>
+            ${PROJECT_SOURCE_DIR}/src/plan/target.cpp ${PROJECT_SOURCE_DIR}/src/support/formatted.cpp)
+add_library(attnjit::emulator ALIAS attnjit_emulator_shared)
+add_dependencies(attnjit_emulator_shared attnjit_emulator)
+target_include_directories(attnjit_emulator_shared INTERFACE ${public_headers})
+target_link_libraries(attnjit_emulator_shared PRIVATE attnjit_shared attnjit_internals Boost::context)
+target_link_options(attnjit_emulator_shared PRIVATE LINKER:--no-undefined)
+set_target_properties(attnjit_emulator_shared PROPERTIES OUTPUT_NAME attnjit_emulator EXPORT_NAME emulator
+                                                         INSTALL_RPATH $ORIGIN)
+attnjit_publish(attnjit_emulator_shared)
