@@ -184,6 +184,38 @@ def test_other_streams_neither_use_nor_keep_memory(monkeypatch):
     assert (last_step("cpu"), _lengths.kept.cache_info()) == before
 
 
+def test_the_calls_of_one_capture_share_a_schedule_with_no_others(monkeypatch):
+    def step_in(stream, capture):
+        monkeypatch.setattr(attnjit._torch, "stream_handle", lambda *_: stream)
+        monkeypatch.setattr(_layer.Layer, "_shared_capture", lambda *_: capture)
+        assert_close(attnjit.attention(q, k, v), eager(q, k, v))
+        return (_layer._last_captured if stream else _layer._last)[q.device]
+
+    q, k, v = tensors("cpu")
+    monkeypatch.setattr(_layer, "_last_captured", {})
+    with attnjit.emulated():
+        kept = [step_in(*place) for place in ((64, 1), (64, 1), (128, 1), (128, 2), (0, None))]
+    for part in (0, 2):  # The workspace and the schedule.
+        assert kept[0][part] is kept[1][part] and len({id(each[part]) for each in kept}) == 4
+
+
+@pytest.mark.usefixtures("gpu")
+def test_each_of_two_graphs_has_its_own_schedule():
+    torch.compiler.reset()
+    (q, k, v), graphs, outs = tensors("cuda", 1, 4000), [torch.cuda.CUDAGraph() for _ in range(2)], []
+    attnjit.attention(q, k, v)
+    for graph in graphs:
+        with torch.cuda.graph(graph):
+            first, step = attnjit.attention(q, k, v), _layer._last_captured[q.device][2]
+            outs.append((first, attnjit.attention(q, v, k)))
+            assert _layer._last_captured[q.device][2] is step
+    for graph, (first, second) in reversed(list(zip(graphs, outs, strict=True))):
+        q.normal_()
+        graph.replay()
+        assert_close(first, eager(q, k, v))
+        assert_close(second, eager(q, v, k))
+
+
 def test_threads_with_lengths_of_their_own(device):
     q, k, v = tensors(device, 1)
 

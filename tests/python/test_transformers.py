@@ -3,6 +3,7 @@ import os
 from typing import Any
 
 import pytest
+from torch_helpers import specs_in_use
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -142,13 +143,7 @@ def test_two_models_compile_with_dynamic_shapes(device: str) -> None:
 @pytest.mark.parametrize("padding", [0, 3])
 @pytest.mark.parametrize("family", ["llama", "mistral"])
 def test_a_whole_generation_uses_one_spec(device, monkeypatch, family, padding, cache):
-    specs, attend = set(), attnjit._layer.Layer.attend
-
-    def watched(layer, *arguments):
-        specs.add(layer.kernels.spec)
-        return attend(layer, *arguments)
-
-    monkeypatch.setattr(attnjit._layer.Layer, "attend", watched)
+    specs = specs_in_use(monkeypatch)
     mask = (torch.arange(14, device=device) >= padding).long()[None]  # The window passes the padding on the way.
     options = {"max_new_tokens": 8, "cache_implementation": cache, "disable_compile": True}
     build(family, device)["attnjit"].generate(7 * mask, attention_mask=mask, **options)
@@ -194,13 +189,7 @@ def test_an_fp32_model_under_autocast(device: str) -> None:
 @pytest.mark.filterwarnings("ignore:The `paged.` prefix")
 @pytest.mark.parametrize(("family", "name"), [("llama", "paged|attnjit"), ("llama", "attnjit"), ("gemma2", "attnjit")])
 def test_generate_batch(device, monkeypatch, family, name):
-    page_sizes, attend = set(), attnjit._layer.Layer.attend
-
-    def watched(layer, *arguments):
-        page_sizes.add(layer.kernels.spec.page_size)
-        return attend(layer, *arguments)
-
-    monkeypatch.setattr(attnjit._layer.Layer, "attend", watched)
+    specs = specs_in_use(monkeypatch)
     models, prompts = build(family, device), [torch.randint(1, 256, (n,)).tolist() for n in (5, 41, 14)]
     models["attnjit"].set_attn_implementation(name)
     page_size = "page_size" if hasattr(transformers.ContinuousBatchingConfig, "page_size") else "block_size"
@@ -210,7 +199,7 @@ def test_generate_batch(device, monkeypatch, family, name):
         transformers.ContinuousBatchingConfig(num_blocks=32, max_batch_tokens=32, **{page_size: 16}),
         progress_bar=False,
     )
-    assert page_sizes == ({0, 16} if family == "llama" else {0})
+    assert {spec.page_size for spec in specs} == ({0, 16} if family == "llama" else {0})
     assert len(results) == len(prompts)
     for result in results.values():
         new = torch.tensor(result.generated_tokens, device=device)

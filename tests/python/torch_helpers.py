@@ -27,6 +27,18 @@ def tensors(device: str, q_len: int = 24, kv_len: int = 48) -> list[Any]:
     return [torch.randn(shape, dtype=torch.bfloat16, device=device) for shape in shapes]
 
 
+def specs_in_use(monkeypatch: Any) -> set[attnjit.Spec]:
+    """Gets the spec of each later call of `attention`."""
+    specs, attend = set(), attnjit._layer.Layer.attend
+
+    def watched(layer: Any, *arguments: Any) -> Any:
+        specs.add(layer.kernels.spec)
+        return attend(layer, *arguments)
+
+    monkeypatch.setattr(attnjit._layer.Layer, "attend", watched)
+    return specs
+
+
 class Layer:
     """A cache write and attention for two decoding requests of two pages each."""
 

@@ -22,7 +22,7 @@ nanobind_add_module(attnjit_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${s
 set_target_properties(attnjit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_options(attnjit_python PRIVATE ${warnings})
 target_include_directories(attnjit_python SYSTEM PRIVATE ${ATTNJIT_DLPACK_INCLUDE})
-target_link_libraries(attnjit_python PRIVATE attnjit_core attnjit_emulator)
+target_link_libraries(attnjit_python PRIVATE attnjit_core attnjit_emulator attnjit_reference)
 
 if(SKBUILD)
   install(TARGETS attnjit_python LIBRARY DESTINATION attnjit COMPONENT python)

@@ -121,6 +121,23 @@ def pad_channels(keys: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         tensors["v"] = with_whole_steps(tensors["v"])
 
 
+def with_whole_latents(tensors: dict[str, Any]) -> dict[str, Any]:
+    """Joins `k_rope` to `k`: with no copy if its channels follow those of `k` in memory, as in an MLA cache."""
+    rope = tensors.pop("k_rope", None)
+    if rope is None:
+        return tensors
+    k = tensors["k"]
+    if (k.shape[:-1], k.dtype) != (rope.shape[:-1], rope.dtype):
+        found = [f"{x.dtype} {list(x.shape)}" for x in (k, rope)]
+        raise ArgumentError(f"the latents are {found[0]} and their rope part {found[1]}; only channels may differ")
+    channels = k.shape[-1] + rope.shape[-1]
+    steps_alike = all(size == 1 or a == b for size, a, b in zip(k.shape, k.stride(), rope.stride(), strict=True))
+    same_storage = k.untyped_storage().data_ptr() == rope.untyped_storage().data_ptr()
+    if same_storage and steps_alike and rope.storage_offset() == k.storage_offset() + k.shape[-1] * k.stride(-1):
+        return {**tensors, "k": k.as_strided((*k.shape[:-1], channels), k.stride())}
+    return {**tensors, "k": _torch.loaded().cat([k, rope], -1)}
+
+
 def aligned_rows(tensor: Tensor, most: int = 16) -> Tensor:
     """The tensor, or a copy if its channels are not adjacent or its rows do not start where the kernels need."""
     size = tensor.element_size()

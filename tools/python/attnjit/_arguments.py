@@ -54,6 +54,8 @@ class Placement(TypedDict, total=False):
     slots: Tensor | None
     positions: Tensor | None
     rope_table: Tensor | None
+    rope_cos: Tensor | None
+    rope_sin: Tensor | None
 
 
 class MaskArgs(TypedDict, total=False):

@@ -10,7 +10,7 @@ import torch
 from transformers import AttentionInterface
 from transformers.generation.continuous_batching import ContinuousBatchingManager, cache, initialization
 
-from . import _eager
+from . import _functional
 
 PAGED_NAME = "paged|attnjit"  # Newer versions of transformers drop the prefix.
 
@@ -89,7 +89,7 @@ def _decode_in_place(q: torch.Tensor, step: dict[str, Any]) -> dict[str, Any]:
         "page_table": step["block_table"][:requests],
     }
     k, v = (step[name][:, None].to(k_cache.dtype) for name in ("k", "v"))
-    _eager.append(batch, k, v, k_cache, v_cache)
+    _functional.append(batch, {}, k=k, v=v, k_cache=k_cache, v_cache=v_cache)
     return {"q": q[:, None], "k": k_cache, "v": v_cache, **batch}
 
 

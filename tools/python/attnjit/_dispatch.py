@@ -125,10 +125,18 @@ class Dispatch(Launcher):
         stream: Any = None,
         **args: Unpack[AttentionArgs],
     ) -> None:
-        """For debugging: waits, and raises if the batch would take `run` outside these tensors."""
-        if is_tracing() and not loaded().compiler.is_compiling():
-            raise UnsupportedError("check waits and raises, so it cannot be traced; call it outside")
-        self._launch("check", batch, with_hook_inputs(args, tensors, scalars), stream_handle(stream, self._gpu))
+        """For debugging: waits, and raises if the batch would take `run` outside these tensors.
+
+        It also raises for two sequences whose new tokens are in one page.
+        """
+        self._check("check", batch, with_hook_inputs(args, tensors, scalars), stream)
+
+    def check_append(self, batch: Batch, *, stream: Any = None, **args: Unpack[AppendArgs]) -> None:
+        """For debugging: waits, and raises if `append` would miss the cache, or two requests would write one page."""
+        self._check("check_append", batch, args, stream)
+
+    def check_mla_append(self, batch: Batch, *, stream: Any = None, **args: Unpack[MlaAppendArgs]) -> None:
+        self._check("check_mla_append", batch, args, stream)
 
     def select(self, batch: Batch, *, stream: Any = None, **args: Unpack[SelectArgs]) -> None:
         """The indexer: scores each query's candidates, and writes the lists of the best."""
@@ -167,6 +175,11 @@ class Dispatch(Launcher):
         self._call(
             "mla_expand", batch, {**prefixed("cached", cached), **prefixed("fresh", fresh), "k": k, "v": v}, stream
         )
+
+    def _check(self, method: str, batch: Batch, args: Mapping[str, Any], stream: Any) -> None:
+        if is_tracing() and not loaded().compiler.is_compiling():
+            raise UnsupportedError(f"{method} waits and raises, so it cannot be traced; call it outside")
+        self._launch(method, batch or {}, args, stream_handle(stream, self._gpu))
 
     def _call(self, method: str, batch: Mapping[str, Any] | None, args: Mapping[str, Any], stream: Any) -> None:
         refuse_gradients(args.items())

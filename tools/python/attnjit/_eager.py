@@ -11,9 +11,9 @@ from . import _adapt, _memo, _torch
 from ._dispatch import Dispatch
 from ._errors import ArgumentError
 from ._flat import unprefixed
-from ._layer import Layer
+from ._layer import Launch, Layer, new_out
 from ._planner import Planner, emulated_archs
-from ._spec import Spec
+from ._spec import Spec, encode_options
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _layer = functools.cache(Layer)
 
 
-def _place(name: str, tensor: Tensor) -> int | str:
+def place_of(name: str, tensor: Tensor) -> int | str:
     """A GPU's number, or the target to emulate."""
     if tensor.is_cuda:
         return int(tensor.get_device())
@@ -30,14 +30,18 @@ def _place(name: str, tensor: Tensor) -> int | str:
     return emulated_archs[-1]
 
 
-@functools.cache
-def _load(place: int | str, operation: str, options: str, inferred: tuple[tuple[str, Any], ...]) -> Dispatch:
-    """Nothing is ever dropped, since a captured graph may use it."""
+def spec_of(options: str, inferred: tuple[tuple[str, Any], ...]) -> Spec:
     given, known = json.loads(options), dict(inferred)
     if "tensors" in known:
         known["tensors"] = {name: {"dtype": dtype, "rank": rank} for name, dtype, rank in known["tensors"]}
         known["scalars"] = dict(known["scalars"])
-    spec = Spec({**known, **given})
+    return Spec({**known, **given})
+
+
+@functools.cache
+def _load(place: int | str, operation: str, options: str, inferred: tuple[tuple[str, Any], ...]) -> Dispatch:
+    """Nothing is ever dropped, since a captured graph may use it."""
+    spec = spec_of(options, inferred)
     return (Planner(place) if isinstance(place, int) else Planner("emulator", arch=place)).load(spec, operation)
 
 
@@ -59,13 +63,15 @@ def _out_dtype(options: Mapping[str, Any], q: Tensor) -> Any:
     return torch.float16 if named == "f16" else torch.bfloat16
 
 
-def allocate_outputs(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+def allocate_outputs(
+    options: Mapping[str, Any], tensors: Mapping[str, Tensor], launch: Launch
+) -> tuple[Tensor, Tensor]:
     q = tensors["q"]
-    out = q.new_empty((*q.shape[:-1], _v_head_dim(options, tensors)), dtype=_out_dtype(options, q))
+    out = new_out(q, _v_head_dim(options, tensors), _out_dtype(options, q), launch)
     return out, q.new_empty(q.shape[:-1], dtype=_torch.loaded().float32)
 
 
-def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[tuple[str, Any], ...]:
+def infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tuple[tuple[str, Any], ...]:
     """Each size that this reads must be part of a call's signature, in `_memo`."""
     q, k = tensors["q"], tensors["k"]
     hooks = tuple(
@@ -95,36 +101,47 @@ def _infer_spec(options: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> tu
     )
 
 
-def attend(
-    options: str, tensors: dict[str, Tensor], with_lse: bool, key: Hashable, arguments: Mapping[str, Any]
-) -> _memo.Results:
-    """The long way. `options` and `tensors` were made of `arguments`, whose signature is `key`."""
+def adapted(options: str, tensors: dict[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor], int]:
+    """The spec's keys and the tensors as the kernels take them, and how many channels of the result are real."""
     keys = _adapt.spec_keys(json.loads(options))
     channels = _v_head_dim(keys, tensors)
     _adapt.follow_tensors(keys, tensors)
     _adapt.pad_channels(keys, tensors)
-    tensors = {name: _adapt.for_kernels(name, tensors, keys) for name in tensors}
+    return keys, {name: _adapt.for_kernels(name, tensors, keys) for name in tensors}, channels
+
+
+def attend(
+    options: str,
+    tensors: dict[str, Tensor],
+    with_lse: bool,
+    launch: Launch,
+    key: Hashable,
+    arguments: Mapping[str, Any],
+) -> _memo.Results:
+    """The long way. `options` and `tensors` were made of `arguments`, whose signature is `key`."""
+    keys, tensors, channels = adapted(options, tensors)
     q = tensors["q"]
-    kernels = _load(_place("q", q), "attention", json.dumps(keys), _infer_spec(keys, tensors))
+    kernels = _load(place_of("q", q), "attention", json.dumps(keys), infer_spec(keys, tensors))
     layer = _layer(kernels, tuple(tensors), q.device, _out_dtype(keys, q))
-    out, lse = layer.attend(tensors, with_lse)
+    out, lse = layer.attend(tensors, with_lse, launch)
     if key and out.shape[-1] == channels:
         _memo.remember(key, arguments, layer, tensors)
-    return _first_channels(out, channels), lse
+    return _first_channels(out, channels, launch), lse
 
 
-def append(batch: Any, k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor) -> None:
-    """Writes K and V as they are to a paged cache."""
-    _, page_size, heads, head_dim = k_cache.shape
-    layer = {"heads": heads, "head_dim": head_dim, "v_head_dim": v.shape[-1], "dtype": k.dtype, "page_size": page_size}
-    writer = _load(_place("k", k), "append", "{}", tuple(layer.items()))
-    writer.append(batch, k=_adapt.aligned_rows(k), v=_adapt.aligned_rows(v), k_cache=k_cache, v_cache=v_cache)
+@functools.cache
+def writer(place: int | str, layer: tuple[tuple[str, Any], ...], rope: tuple[tuple[str, Any], ...]) -> Dispatch:
+    """The kernel of `append`. `layer` holds spec keys and `input_dtype`, and `rope` those of RoPE by a table."""
+    keys = dict(layer)
+    keys["append"] = {"input_dtype": keys.pop("input_dtype")}
+    if rope:
+        keys["position_encoding"] = {"type": "rope", "apply": "on_write", **dict(rope)}
+        keys["append"]["angles"] = "table"
+    return _load(place, "append", encode_options(keys), ())
 
 
-def _first_channels(out: Tensor, channels: int) -> Tensor:
-    return (
-        out if out.shape[-1] == channels else out[..., :channels].clone(memory_format=_torch.loaded().contiguous_format)
-    )
+def _first_channels(out: Tensor, channels: int, launch: Launch) -> Tensor:
+    return out if out.shape[-1] == channels else new_out(out, channels, out.dtype, launch).copy_(out[..., :channels])
 
 
 def join(parts: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
@@ -134,5 +151,5 @@ def join(parts: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     first, first_lse = parts[0]
     layer = (("heads", first.shape[-2]), ("head_dim", first.shape[-1]), ("dtype", first.dtype))
     out, lse = first.new_empty(first.shape), first_lse.new_empty(first_lse.shape)
-    _load(_place("parts[0]", first), "merge", "{}", layer).merge(parts, out=out, lse=lse)
-    return _first_channels(out, channels), lse
+    _load(place_of("parts[0]", first), "merge", "{}", layer).merge(parts, out=out, lse=lse)
+    return _first_channels(out, channels, Launch()), lse

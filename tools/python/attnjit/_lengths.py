@@ -25,6 +25,12 @@ def fresh(where: device, requests: int | None, length: int) -> Tensor:
     return torch.full((requests,), length, dtype=torch.int32, device=where)
 
 
+def of_all_rows(x: Tensor) -> Tensor:
+    """The lengths of a padded `[requests, tokens, ...]`, for use on the current stream."""
+    is_fresh = _torch.needs_operator([x]) or _torch.stream_handle(None, x.device.index)
+    return (fresh if is_fresh else kept)(x.device, x.shape[0], x.shape[1])
+
+
 @functools.lru_cache(_KEPT)
 def kept(where: device, requests: int | None, length: int) -> Tensor:
     """The same as `fresh`, for the default stream only. Nothing may write to it."""

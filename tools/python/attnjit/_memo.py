@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, _fields, _torch
 from ._errors import ArgumentError
-from ._layer import Layer
+from ._layer import Launch, Layer
 from ._planner import emulated_archs
 
 if TYPE_CHECKING:
@@ -46,13 +46,13 @@ def _torch_types() -> tuple[tuple[type, ...], type]:
     return (torch.Tensor, torch.nn.Parameter), torch.dtype
 
 
-def repeat(key: Hashable, arguments: Mapping[str, Any], with_lse: bool) -> Results | None:
+def repeat(key: Hashable, arguments: Mapping[str, Any], with_lse: bool, launch: Launch) -> Results | None:
     """None if the call must take the long way, which also finds the words for a refusal."""
     layer = _layers.get(key)
     if layer is None or _torch.needs_gradients(arguments.values()):
         return None
     try:
-        return layer.attend(arguments, with_lse)
+        return layer.attend(arguments, with_lse, launch)
     except ArgumentError:
         return None
 

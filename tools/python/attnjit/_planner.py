@@ -54,7 +54,7 @@ class Plan:
         self.arch = native.arch
 
     def explain(self) -> str:
-        """The kernels and the reasons for their shapes."""
+        """What is computed, in words, and then the kernels and the reasons for their shapes."""
         return self._native.explain()
 
     def sources(self) -> dict[str, str]:

@@ -55,6 +55,12 @@ def stream_handle(stream: Any, gpu: int | None) -> int | None:
     return int(torch._C._cuda_getCurrentRawStream(gpu))  # The public way builds a Stream, which takes microseconds.
 
 
+def has_graph_trees() -> bool:
+    """Whether torch.compile makes CUDA graphs in this thread. They let no memory outlive the call that took it."""
+    local = getattr(sys.modules.get("torch._inductor.cudagraph_trees"), "local", None)
+    return any(each.tree_manager for each in getattr(local, "tree_manager_containers", {}).values())
+
+
 def autocast_dtypes() -> list[Any]:
     """What autocast gives on a GPU and on the CPU, or False where it is off."""
     torch = loaded()

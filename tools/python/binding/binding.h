@@ -20,6 +20,7 @@ void bind_errors();
 void bind_planning(nb::module_& m);
 void bind_launching(nb::module_& m);
 void bind_pages(nb::module_& m);
+void bind_reference(nb::module_& m);
 void bind_signature(nb::module_& m);
 void bind_tensor_fields(nb::module_& m);
 

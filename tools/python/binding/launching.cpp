@@ -108,11 +108,17 @@ void bind_launching(nb::module_& m) {
              return kernels.dispatch.workspace_bytes(to_capacity(fields));
            })
       .def_prop_ro("identity", [](const Kernels& kernels) { return kernels.dispatch.data().identity; })
+      .def("capture_id",
+           [](const Kernels& kernels, StreamHandle stream) {
+             return kernels.site.device->capture_id(Views(kernels.site, stream).stream());
+           })
       .def("schedule", &schedule)
       .def("survey", &survey)
       .def("run", &run)
       .def("merge", &merge)
       .def("check", with_batch(&Dispatch::check))
+      .def("check_append", with_batch(&Dispatch::check_append))
+      .def("check_mla_append", with_batch(&Dispatch::check_mla_append))
       .def("select", with_batch(&Dispatch::select))
       .def("select_workspace_bytes",
            [](const Kernels& kernels, int query_tokens, int max_keys) {

@@ -7,6 +7,7 @@ NB_MODULE(_core, m) {
   attnjit::python::bind_planning(m);
   attnjit::python::bind_launching(m);
   attnjit::python::bind_pages(m);
+  attnjit::python::bind_reference(m);
   attnjit::python::bind_signature(m);
   attnjit::python::bind_tensor_fields(m);
 }

@@ -1,14 +1,14 @@
 #include "views.h"
 
-#include <span>
-
 #include "emulator/emulator.h"
+#include "runtime/elements.h"
 #include "support/fail.h"
 #include "support/text.h"
 
 namespace attnjit::python {
 namespace {
 
+using detail::extent_of;
 using detail::refuse;
 
 void check_place(std::string_view name, DLDevice place, const Site& site) {
@@ -30,18 +30,6 @@ void check_is_real(std::string_view name, nb::handle object, const Tensor& view)
   if (address == nb::cast<std::uintptr_t>(object.attr("storage_offset")()) * (bits(view.dtype) / 8)) {
     refuse("{} has no memory of its own, as with a fake tensor or a wrapper; expected a plain tensor", name);
   }
-}
-
-/// From a view's lowest byte to its highest.
-std::span<const std::byte> extent_of(const Tensor& tensor) {
-  const auto* start = static_cast<const std::byte*>(tensor.data);
-  if (tensor.elements() == 0) return {start, start};
-  std::int64_t lowest = 0, highest = 0;
-  for (int dim = 0; dim < tensor.rank; ++dim) {
-    (tensor.strides[dim] < 0 ? lowest : highest) += (tensor.shape[dim] - 1) * tensor.strides[dim];
-  }
-  const int size = bits(tensor.dtype) / 8;
-  return {start + lowest * size, start + (highest + 1) * size};
 }
 
 }  // namespace
