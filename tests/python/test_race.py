@@ -44,6 +44,13 @@ def test_each_mask_is_stated_alike_for_all(race, device, name):
     assert_passes_only_if_right(race, inputs, race.race_peers.ours(inputs)())
 
 
+@pytest.mark.parametrize("original", ["flash3", "sdpa", "flex"])
+def test_the_stand_ins_get_the_workload(race, script, device, original):
+    spec = attnjit.Spec(heads=4, kv_heads=2, head_dim=64, page_size=16)
+    inputs = race.Inputs(race.Workload("small", "attention", spec.to_dict(), [[20, 20]] * 2), device)
+    assert_passes_only_if_right(race, inputs, script("race_compat").CONTESTS[original]["attnjit"](inputs)())
+
+
 def test_the_check_knows_the_variants(race, device):
     options = {"mask": {"window": 9}, "softcap": 3, "sinks": True, "position_encoding": "alibi"}
     spec = attnjit.Spec(heads=4, kv_heads=2, head_dim=64, page_size=16, **options)

@@ -24,8 +24,8 @@ def _bound(operator: Any, values: dict[str, Any]) -> Any:
     return functools.partial(operator, **{name: values.get(name) for name in wanted})
 
 
-def flash3(build: str, x: Inputs, paged: bool) -> Call | None:
-    """Neither its schedule nor the quantising of Q for an fp8 cache is timed."""
+def flash3(build: str, x: Inputs, paged: bool, schedules_once: bool = True) -> Call | None:
+    """The quantising of Q for an fp8 cache is not timed."""
     if not x.needs <= FLASH3_OFFERS[build] or {"fp8", "latent"} <= x.needs:
         return None
     operators = getattr(torch.ops, FLASH3_OPERATORS[build])
@@ -52,7 +52,8 @@ def flash3(build: str, x: Inputs, paged: bool) -> Call | None:
         shape = {"batch_size": len(kv_lens), "num_heads": x.heads, "num_heads_k": x.kv_heads, "qkv_dtype": q.dtype}
         shape.update(headdim=values["q"].shape[-1], headdim_v=x.v_dim, seqused_k=kv_lens)
         shape.update(max_seqlen_k_new=0, has_softcap=bool(x.softcap))
-        values["scheduler_metadata"] = _bound(operators.get_scheduler_metadata, values | shape)()
+        if schedules_once:
+            values["scheduler_metadata"] = _bound(operators.get_scheduler_metadata, values | shape)()
     forward = _bound(operators.fwd, values)
     return lambda: forward()[0]
 

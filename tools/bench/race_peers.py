@@ -54,19 +54,21 @@ def flash_window(x: Inputs) -> tuple[int, int]:
     return (x.window - 1, x.spec["mask"]["window_right"] or 0) if x.window else (-1, -1)
 
 
-def cudnn(x: Inputs) -> Call | None:
+def sdpa(x: Inputs, function: Callable[..., torch.Tensor]) -> Call | None:
     """Contiguous keys. Its causal mask starts at the first key, so it takes only whole prompts and single tokens."""
     if not x.uniform or x.q_lens[0] not in (1, x.kv_lens[0]) or not x.needs <= {"bias", "narrow v"}:
         return None
     q, k, v = (t.transpose(1, 2) for t in x.batched())
     causal = x.causal and x.q_lens[0] > 1
+    return lambda: function(q, k, v, x.bias, is_causal=causal, enable_gqa=True).transpose(1, 2)
 
-    def call() -> torch.Tensor:
+
+def cudnn(x: Inputs) -> Call | None:
+    def attend(*tensors: Any, **options: Any) -> torch.Tensor:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, x.bias, is_causal=causal, enable_gqa=True)
-        return out.transpose(1, 2)
+            return torch.nn.functional.scaled_dot_product_attention(*tensors, **options)
 
-    return call
+    return sdpa(x, attend)
 
 
 def flash2(x: Inputs) -> Call | None:
@@ -79,7 +81,7 @@ def flash2(x: Inputs) -> Call | None:
     return lambda: torch.ops.aten._flash_attention_forward(*arguments, **window)[0]
 
 
-def flex_attention(x: Inputs) -> Call | None:
+def flex_attention(x: Inputs, function: Callable[..., Any] = flex.flex_attention, compiles: bool = True) -> Call | None:
     """Contiguous keys of equal lengths. Sinks rescale the result by its log-sum-exp."""
     if not x.uniform or x.needs & {"fp8", "latent", "wide"}:
         return None
@@ -97,20 +99,20 @@ def flex_attention(x: Inputs) -> Call | None:
         score = score if bias is None else score + bias[request, head, i, j]
         return score if slopes is None else score - slopes[head] * (i + shift - j)
 
+    modifies = softcap or bias is not None or slopes is not None
     masked, requests = x.pattern or (x.causal and (x.q_lens[0] > 1 or window)), len(q) if x.pattern else None
     blocks = (
         flex.create_block_mask(visible, requests, None, q.shape[2], k.shape[2], device=q.device) if masked else None
     )
 
     def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        given = (q, k, v, score_mod if modifies else None, blocks)
         if sinks is None:
-            return flex.flex_attention(q, k, v, score_mod, blocks, enable_gqa=True)
-        out, aux = flex.flex_attention(
-            q, k, v, score_mod, blocks, enable_gqa=True, return_aux=flex.AuxRequest(lse=True)
-        )
+            return function(*given, enable_gqa=True)
+        out, aux = function(*given, enable_gqa=True, return_aux=flex.AuxRequest(lse=True))
         return (out * torch.sigmoid(aux.lse - sinks[:, None])[..., None]).to(q.dtype)
 
-    compiled = torch.compile(attend, dynamic=False, fullgraph=True)
+    compiled = torch.compile(attend, dynamic=False, fullgraph=True) if compiles else attend
     return lambda: compiled(q, k, v).transpose(1, 2)
 
 
