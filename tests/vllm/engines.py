@@ -1,6 +1,7 @@
 """Starts vLLM, and compares what it generates with transformers in fp32."""
 
 import contextlib
+import copy
 import gc
 import random
 
@@ -34,6 +35,23 @@ SIZES = {
     "tie_word_embeddings": False,
 }
 
+# Prompts come in chunks of 24 tokens, beside running decodes. On a GPU each step replays a full graph.
+FULL_GRAPHS = {"mode": 0, "cudagraph_mode": "FULL", "cudagraph_capture_sizes": [1, 4, 16, 24]}
+OPTIONS = {
+    "attention_backend": "ATTNJIT",
+    "dtype": "float16",
+    "skip_tokenizer_init": True,
+    "max_model_len": 128,
+    "max_num_seqs": 4,
+    "max_num_batched_tokens": 24,
+    "block_size": 16,
+    "kv_cache_memory_bytes": 4 << 20,
+    "gpu_memory_utilization": 0.01,
+    "enforce_eager": not ON_GPU,
+    "compilation_config": FULL_GRAPHS if ON_GPU else {"custom_ops": ["none"]},
+    "kernel_config": dict.fromkeys(("enable_jit_warmup", "enable_cutedsl_warmup", "enable_flashinfer_autotune"), False),
+}
+
 
 def save_random(config, folder, kind=transformers.AutoModelForCausalLM, adjust=None):
     """Saves and returns a model in fp32, with weights that f16 holds exactly."""
@@ -50,27 +68,9 @@ def save_random(config, folder, kind=transformers.AutoModelForCausalLM, adjust=N
 
 @contextlib.contextmanager
 def serving(model, **options):
-    """Prompts come in chunks of 24 tokens, beside running decodes. On a GPU each step replays a full graph."""
-    graphs = {"mode": 0, "cudagraph_mode": "FULL", "cudagraph_capture_sizes": [1, 4, 16, 24]}
-    defaults = {
-        "attention_backend": "ATTNJIT",
-        "dtype": "float16",
-        "skip_tokenizer_init": True,
-        "max_model_len": 128,
-        "max_num_seqs": 4,
-        "max_num_batched_tokens": 24,
-        "block_size": 16,
-        "kv_cache_memory_bytes": 4 << 20,
-        "gpu_memory_utilization": 0.01,
-        "enforce_eager": not ON_GPU,
-        "compilation_config": graphs if ON_GPU else {"custom_ops": ["none"]},
-        "kernel_config": dict.fromkeys(
-            ("enable_jit_warmup", "enable_cutedsl_warmup", "enable_flashinfer_autotune"), False
-        ),
-    }
     llm = None
     try:
-        llm = LLM(str(model), **defaults | options)
+        llm = LLM(str(model), **copy.deepcopy(OPTIONS) | options)
         yield llm
     finally:
         if llm:

@@ -1,10 +1,12 @@
 """Continuous batching: chunks of prompts beside decodes, the prefix cache, block sizes and drafts."""
 
+import subprocess
+
 import models
 import pytest
 import torch
 import transformers
-from engines import TOLERANCE, check, generate, largest_error, random_prompts, serving
+from engines import ON_GPU, TOLERANCE, check, generate, largest_error, random_prompts, serving
 from vllm import SamplingParams
 
 
@@ -43,6 +45,18 @@ def test_a_step_is_scheduled_once_for_each_spec_and_written_once_for_each_layer(
         calls.clear()
         llm.generate(random_prompts(5), SamplingParams(max_tokens=2, detokenize=False), use_tqdm=False)
     assert calls == ["append", "schedule", "run", "append", "run", "append", "run"] * 2
+
+
+def test_a_checked_server_dumps_a_call_that_replays(tmp_path, monkeypatch):
+    reference = models.llama(tmp_path)
+    monkeypatch.setenv("ATTNJIT_CHECK", "1")
+    monkeypatch.setenv("ATTNJIT_DUMP", str(tmp_path / "dumps"))
+    monkeypatch.setenv("ATTNJIT_DUMP_CALLS", "0-99")
+    check(tmp_path, reference, enforce_eager=True)
+    last = max((tmp_path / "dumps").iterdir())
+    assert (last / "call.safetensors").stat().st_size < 100_000  # The layer's cache has 2 MiB.
+    replay = subprocess.run(["attnjit", "run", last, *["--emulate"] * (not ON_GPU)], capture_output=True, text=True)
+    assert (replay.returncode, "dumped rows match" in replay.stdout) == (0, True), replay.stderr
 
 
 def test_ngram_drafts(tmp_path):
