@@ -1,9 +1,10 @@
-// The spec files and the bundle of release 0.1.0.
+// The spec files and the bundle of each release.
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
 
 #include "attnjit/planner.h"
+#include "codegen/launch_record.h"
 #include "support/files.h"
 #include "support/rig.h"
 
@@ -12,11 +13,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path release() { return fs::path(ATTNJIT_RELEASES) / "0.1.0"; }
+struct Stored {
+  const char* version;
+  int specs;
+  int kernel_abi;
+};
+
+class Release : public testing::TestWithParam<Stored> {
+ protected:
+  static fs::path release() { return fs::path(ATTNJIT_RELEASES) / GetParam().version; }
+};
+
+INSTANTIATE_TEST_SUITE_P(Each, Release, testing::Values(Stored{"0.1.0", 9, 1}, Stored{"0.2.0", 4, 2}));
+
 std::string text_of(const fs::path& path) { return detail::read_file(path, 1 << 20); }
 
 // `printed` holds what that release's `attnjit spec` made of each. A later one may print more keys.
-TEST(Release, SpecsMeanWhatTheyMeant) {
+TEST_P(Release, SpecsMeanWhatTheyMeant) {
   int specs = 0;
   for (const fs::directory_entry& file : fs::directory_iterator(release() / "specs")) {
     const Spec spec = Spec::from_json(text_of(file));
@@ -26,13 +39,14 @@ TEST(Release, SpecsMeanWhatTheyMeant) {
     const nlohmann::json before = now;
     now.update(nlohmann::json::parse(printed), /*merge_objects=*/true);
     EXPECT_EQ(now, before) << file;
-    EXPECT_EQ(Planner().plan(spec, Operation::attention, Arch::sm_90a).kernels()[3].name, "combine") << file;
+    const Plan plan = Planner().plan(spec, Operation::attention, Arch::sm_90a);
+    EXPECT_EQ(plan.kernels()[3].name, "combine") << file;
     ++specs;
   }
-  EXPECT_EQ(specs, 9);
+  EXPECT_EQ(specs, GetParam().specs);
 }
 
-TEST(Release, ABundleOpensWholeAndIsBuiltAgain) {
+TEST_P(Release, ABundleOpensWholeAndIsBuiltAgain) {
   const Bundle old = Bundle::open(release() / "gpt-oss.bundle");
   const Planner planner(planner_options());
   std::vector<Plan> plans;
@@ -42,7 +56,7 @@ TEST(Release, ABundleOpensWholeAndIsBuiltAgain) {
     plans.push_back(planner.plan(item.spec, item.operation, item.arch));
   }
   const Bundle renewed = planner.bundle(plans);
-  EXPECT_FALSE(old.current());
+  EXPECT_EQ(old.current(), GetParam().kernel_abi == detail::kernel_abi);
   EXPECT_TRUE(renewed.current());
   std::vector<Operation> operations;
   for (const BundleItem& item : renewed.items()) operations.push_back(item.operation);
