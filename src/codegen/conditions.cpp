@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <optional>
 #include <vector>
 
@@ -18,9 +17,7 @@ bool is_known(std::string_view value) { return value == "true" || value == "fals
 
 std::optional<double> number_in(std::string_view literal) {
   if (literal.ends_with('f')) literal.remove_suffix(1);
-  double number = 0;
-  const auto [end, error] = std::from_chars(literal.data(), literal.data() + literal.size(), number);
-  return error == std::errc{} && end == literal.data() + literal.size() ? std::optional(number) : std::nullopt;
+  return parse_number<double>(literal);
 }
 
 std::optional<bool> compare(std::optional<double> a, std::string_view relation, std::optional<double> b) {

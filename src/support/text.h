@@ -1,5 +1,7 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +16,14 @@ std::string_view trim(std::string_view text);
 
 /// The parts between separators, empty ones too.
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Nothing unless all of the text is a decimal number that a T can hold.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
 
 /// A user's text, fit for a message: in quotes, cut short, and with unprintable bytes escaped.
 std::string quote(std::string_view text);

@@ -1,7 +1,6 @@
 #include "bench/attention.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "reference/numbers.h"
@@ -203,9 +202,9 @@ std::vector<RequestGroup> parse_requests(std::string_view text) {
   for (const std::string_view item : detail::split(text, ',')) {
     const std::vector<std::string_view> fields = detail::split(item, 'x');
     const auto number = [&](std::size_t field) {
-      int value = -1;
-      if (fields.size() < 3 || fields.size() > 4 ||
-          std::from_chars(fields[field].begin(), fields[field].end(), value).ptr != fields[field].end() || value < 0) {
+      const bool has_fields = fields.size() == 3 || fields.size() == 4;
+      const int value = has_fields ? detail::parse_number<int>(fields[field]).value_or(-1) : -1;
+      if (value < 0) {
         refuse("--requests has {}; expected COUNTxQ_LENxKV_LEN[xSHARED], or several with commas between",
                detail::quote(item));
       }

@@ -1,7 +1,5 @@
 #include "cli/inputs.h"
 
-#include <charconv>
-
 #include "cli/input_file.h"
 #include "reference/safetensors.h"
 #include "runtime/cuda_device.h"
@@ -40,14 +38,12 @@ detail::Tuning parse_tuning(const std::vector<std::string>& settings) {
   detail::Tuning tuning;
   for (const std::string& setting : settings) {
     const std::vector<std::string_view> parts = detail::split(setting, '=');
-    const std::string_view digits = parts.back();
-    int value = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    if (parts.size() != 2 || error != std::errc{} || end != digits.data() + digits.size()) {
+    const std::optional<int> value = detail::parse_number<int>(parts.back());
+    if (parts.size() != 2 || !value) {
       refuse("--tune is {}; it must be NAME=VALUE with a whole number, such as prefill.STAGES=2",
              detail::quote(setting));
     }
-    if (!tuning.emplace(parts.front(), value).second) refuse("--tune sets {} twice", detail::quote(parts.front()));
+    if (!tuning.emplace(parts.front(), *value).second) refuse("--tune sets {} twice", detail::quote(parts.front()));
   }
   return tuning;
 }

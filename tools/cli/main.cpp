@@ -1,6 +1,5 @@
 // The command line's grammar and exit status. This is the only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cstdio>
 #include <iostream>
 
@@ -8,6 +7,7 @@
 #include "cli/bench.h"
 #include "cli/commands.h"
 #include "cli/run.h"
+#include "support/text.h"
 
 namespace attnjit::cli {
 namespace {
@@ -46,9 +46,8 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<st
 /// CLI11 would read "010" as octal.
 void add_number(CLI::App& command, const std::string& name, std::optional<int>& value, const std::string& help) {
   const auto store = [&value, name](const std::string& text) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value.emplace());
-    if (error != std::errc{} || end != text.data() + text.size())
-      throw CLI::ValidationError(name, "\"" + text + "\" is not a whole number");
+    value = detail::parse_number<int>(text);
+    if (!value) throw CLI::ValidationError(name, "\"" + text + "\" is not a whole number");
   };
   command.add_option_function<std::string>(name, store, help)->type_name("N");
 }

@@ -1,7 +1,6 @@
 #include "reference/call_file.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "reference/problem_file.h"
@@ -16,9 +15,8 @@ std::optional<int> number_in(const Metadata& metadata, const std::string& key) {
   const auto found = metadata.find(key);
   if (found == metadata.end()) return std::nullopt;
   const std::string& text = found->second;
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) {
+  const std::optional<int> number = detail::parse_number<int>(text);
+  if (!number) {
     detail::refuse("the file's metadata has {} for {}; expected a whole number", detail::quote(text), key);
   }
   return number;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <optional>
 
@@ -28,19 +27,13 @@ std::filesystem::path dump_folder_in(std::string_view value) {
   return std::filesystem::absolute(home + std::string(value.substr(1)));
 }
 
-std::optional<std::int64_t> call_number(std::string_view text) {
-  const std::string_view digits = trim(text);
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return error == std::errc{} && end == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
-}
-
 std::vector<CallRange> calls_in(std::string_view value) {
   if (value.empty()) return {{0, 7}};
   std::vector<CallRange> ranges;
   for (const std::string_view part : split(value, ',')) {
     const std::vector<std::string_view> ends = split(part, '-');
-    const std::optional<std::int64_t> first = call_number(ends.front()), last = call_number(ends.back());
+    const auto first = parse_number<std::int64_t>(trim(ends.front())),
+               last = parse_number<std::int64_t>(trim(ends.back()));
     if (ends.size() > 2 || !first || !last || *last < *first) {
       refuse("ATTNJIT_DUMP_CALLS is {}; accepted: numbers and ranges of calls, from 0, as in 5 or 0-7,320-351",
              quote(value));
