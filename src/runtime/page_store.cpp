@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <functional>
-#include <span>
 
 #include "runtime/checks.h"
+#include "runtime/elements.h"
 #include "support/fail.h"
 
 namespace attnjit::detail {
@@ -29,16 +29,12 @@ PageStore page_store(std::string_view name, const Tensor& tensor, int pages) {
   return {static_cast<char*>(tensor.data), tensor.strides[0] * size, elements * size};
 }
 
-std::string shape_text(const Tensor& tensor) {
-  return formatted("[{}]", fmt::join(std::span(tensor.shape).first(tensor.rank), ", "));
-}
-
 /// The dimensions that may count a page's tokens.
 std::vector<int> token_dims(std::string_view name, const Tensor& tensor, int given, int page_size) {
   if (given != 0) {
     if (given < tensor.rank && tensor.shape[given] == page_size) return {given};
     refuse("token_dim is {}, and {} has the shape {}; accepted: a dimension of page_size, which is {}", given, name,
-           shape_text(tensor), page_size);
+           shape_of(tensor), page_size);
   }
   std::vector<int> dims;
   for (int dim = 1; dim < tensor.rank; ++dim) {
@@ -68,7 +64,7 @@ PageStores page_stores(const PagedCacheOptions& options, int page_size) {
     } else if (dims.size() == 1) {
       store.token_stride = tensor.strides[dims[0]] * element_bytes(tensor.dtype);
     } else if (why.empty()) {
-      why = formatted("{} has the shape {}, with {} dimensions of page_size, which is {}; {}", name, shape_text(tensor),
+      why = formatted("{} has the shape {}, with {} dimensions of page_size, which is {}; {}", name, shape_of(tensor),
                       dims.size(), page_size,
                       dims.empty() ? "accepted: a view that has one" : "name the tokens' in the option token_dim");
     }

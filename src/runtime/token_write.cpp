@@ -58,8 +58,7 @@ Scale TokenWrite::scale(std::string_view name, const Tensor& tensor, DType store
   if (!has_any_tensor(batch_) && tensor.rank == 2 && tensor.shape[0] != 1) {
     refuse("{} has a row for each request, but the batch is empty; give the batch, or one row", name);
   }
-  const std::int64_t requests = is_padded(batch_) ? batch_.q_lens.shape[0] : batch_.q_indptr.shape[0] - 1;
-  return scale_param(name, tensor, stored, spec_, static_cast<int>(std::max<std::int64_t>(requests, 0)));
+  return scale_param(name, tensor, stored, spec_, std::max(request_slots(batch_), 0));
 }
 
 void TokenWrite::check_queries(std::string_view name) const {

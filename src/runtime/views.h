@@ -15,6 +15,11 @@ namespace attnjit::detail {
 
 inline bool is_padded(const Batch& batch) { return batch.q_lens && !batch.q_indptr; }
 
+/// How many requests the batch's tensors have room for, live or not.
+inline int request_slots(const Batch& batch) {
+  return static_cast<int>(batch.q_indptr ? batch.q_indptr.shape[0] - 1 : batch.q_lens.shape[0]);
+}
+
 /// In bytes, and 0 for a dimension that the tensor lacks or that has one index.
 long long byte_stride(const Tensor& tensor, int dim);
 

@@ -181,10 +181,6 @@ std::vector<KeyRange> Request::seen_keys() const {
   return args_ != nullptr && spec_->select ? overlap(ranges, listed_keys()) : ranges;
 }
 
-int request_slots(const Batch& batch) {
-  return static_cast<int>(batch.q_indptr ? batch.q_indptr.shape[0] - 1 : batch.q_lens.shape[0]);
-}
-
 std::vector<Request> live_requests(const Spec& spec, const Batch& batch) {
   const int count = batch.live_requests ? get_int(batch.live_requests, {0}) : request_slots(batch);
   std::vector<Request> requests;

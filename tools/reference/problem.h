@@ -10,6 +10,7 @@
 #include "attnjit/attention.h"
 #include "attnjit/spec.h"
 #include "reference/host_tensor.h"
+#include "runtime/views.h"
 
 namespace attnjit::reference {
 
@@ -82,8 +83,7 @@ class Request {
   int key_base_ = 0;     ///< The first CSR entry, the first contiguous row, or the row of a linear cache.
 };
 
-/// How many requests the batch's tensors have room for, live or not.
-int request_slots(const Batch& batch);
+using detail::request_slots;
 std::vector<Request> live_requests(const Spec& spec, const Batch& batch);
 std::vector<Request> live_requests(const Problem& problem);
 

@@ -30,7 +30,7 @@ CacheSizes::CacheSizes(const Tensor& k, const Tensor& v)
 }
 
 void check_queries(const HostBatch& host, const Tensor& per_token, std::string_view offsets) {
-  Bounds{host}.require(FaultKind::live_requests, host.live_count(), 0, host.request_slots());
+  Bounds{host}.require(FaultKind::live_requests, host.live_count(), 0, request_slots(host.batch()));
   const std::int64_t tokens = per_token.shape[host.batch().q_indptr ? 0 : 1];
   for (const HostRequest& request : host.requests()) {
     const Bounds bounds{host, request.index, offsets};

@@ -28,15 +28,13 @@ CheckParams check_params(const Spec& spec, const Batch& batch, const AttentionAr
 void detail::check_attention(const Program& checker, const Batch& batch, const AttentionArgs& args, Twins twins,
                              Stream stream) {
   CheckParams params = check_params(checker.spec, batch, args);
-  Device& device = *checker.device;
   check_can_wait(checker, stream);
-  const auto release = [&](void* data) { device.release(data); };
-  const std::unique_ptr<void, decltype(release)> result(device.allocate(sizeof(Fault)), release);
-  params.fault = static_cast<Fault*>(result.get());
+  const std::shared_ptr<Fault> result = device_array<Fault>(checker.device, 1);
+  params.fault = result.get();
   checker.launch(checker.kernels.front(), 1, params, Order::serial, stream);
 
   Fault fault{};
-  device.download(&fault, result.get(), sizeof fault, stream);
+  checker.device->download(&fault, result.get(), sizeof fault, stream);
   if (fault.kind != FaultKind::none) refuse_fault(fault, batch);
   if (checker.spec.page_size > 0 && checker.spec.mask.causal)
     check_newest_pages(HostBatch(checker, batch, stream), twins);

@@ -88,9 +88,7 @@ std::optional<Dump> Dump::begin(const Program& program, const Schedule& step, co
   }
   const std::int64_t call = next_call(options.dump_folder);
   if (options.log_calls) {
-    const Batch& batch = step.batch();
-    say(formatted("call {}: {} requests, q {}, k {}", call,
-                  batch.q_lens ? batch.q_lens.shape[0] : batch.q_indptr.shape[0] - 1, shape_of(args.q),
+    say(formatted("call {}: {} requests, q {}, k {}", call, request_slots(step.batch()), shape_of(args.q),
                   shape_of(args.k)));
   }
   if (!options.dumps(call)) return std::nullopt;

@@ -27,13 +27,13 @@ HostBatch::HostBatch(const Program& program, const Batch& batch, Stream stream) 
   v_table_ = read(batch.v_page_table);
   q_positions_ = read(batch.q_positions);
   key_ranges_ = read(batch.key_ranges);
-  live_count_ = batch.live_requests ? read(batch.live_requests)[0] : request_slots();
+  live_count_ = batch.live_requests ? read(batch.live_requests)[0] : request_slots(batch);
 
   const HostCopy q_offsets = read(batch.q_indptr), q_lens = read(batch.q_lens);
   const HostCopy kv_offsets = read(batch.page_indptr ? batch.page_indptr : batch.kv_indptr);
   const HostCopy kv_lens = read(batch.kv_lens), last_page_len = read(batch.last_page_len);
   const HostCopy cache_rows = read(batch.cache_rows);
-  for (int n = 0; n < std::min(live_count_, request_slots()); ++n) {
+  for (int n = 0; n < std::min<std::int64_t>(live_count_, request_slots(batch)); ++n) {
     HostRequest request{.index = n, .cache_row = cache_rows ? cache_rows[n] : n};
     request.q_start = q_offsets ? q_offsets[n] : 0;
     request.q_room = q_offsets ? q_offsets[n + 1] - q_offsets[n] : q_lens[n];
@@ -47,10 +47,6 @@ HostBatch::HostBatch(const Program& program, const Batch& batch, Stream stream) 
     request.kv_len = kv_lens ? kv_lens[n] : request.kv_room;
     requests_.push_back(request);
   }
-}
-
-std::int64_t HostBatch::request_slots() const {
-  return batch_.q_indptr ? batch_.q_indptr.shape[0] - 1 : batch_.q_lens.shape[0];
 }
 
 Interval HostBatch::live_keys(const HostRequest& request) const {

@@ -7,6 +7,7 @@
 #include "attnjit/attention.h"
 #include "runtime/debug/host_copy.h"
 #include "runtime/program.h"
+#include "runtime/views.h"
 #include "spec/storage.h"
 
 namespace attnjit::detail {
@@ -46,7 +47,6 @@ class HostBatch {
   const Batch& batch() const { return batch_; }
   /// The value of `live_requests`, which may be out of range, or else `request_slots`.
   std::int64_t live_count() const { return live_count_; }
-  std::int64_t request_slots() const;
   /// The live ones.
   const std::vector<HostRequest>& requests() const { return requests_; }
 

@@ -21,7 +21,7 @@ class StagedWorkspace {
  public:
   StagedWorkspace(const Site& site, const Workspace& own) : site_(site), own_(own) {
     if (site.gpu()) return;
-    copy_ = {site.device->allocate(own.bytes), [device = site.device](void* data) { device->release(data); }};
+    copy_ = detail::device_array<std::byte>(site.device, own.bytes);
   }
 
   Workspace get() const { return copy_ ? Workspace{copy_.get(), own_.bytes} : own_; }
