@@ -122,7 +122,7 @@ TEST(PagedCacheTest, LongTablesHoldEveryRequestsPages) {
                                    .rollback_tokens = 400});
     std::uint64_t draws = 0;
     const auto below = [&](int count) { return static_cast<int>(random_bits(7, draws++) % count); };
-    for (int turn = 0; turn < 100; ++turn) {
+    for (int turn = 0; turn < 200; ++turn) {
       if (const RequestId id = below(30); cache.contains(id)) cache.free(id);
       std::vector<Extension> step;
       for (RequestId id = 0; id < 6; ++id) {
