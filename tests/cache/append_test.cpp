@@ -75,6 +75,9 @@ std::vector<WriteCase> batch_forms() {
 }
 
 std::vector<WriteCase> options() {
+  const std::string mrope_table =
+      R"("heads": 2, "head_dim": 32, "page_size": 2, "append": {"mrope_sections": [4, 6, 6], "angles": "table"})" +
+      rope();
   const std::string norm_and_bias = R"(, "append": {"bias": true, "qk_norm": {"eps": 0.01}})";
   const std::string wide = R"("heads": 16, "head_dim": 128, "dtype": "f16", "page_size": 16, "kv_dtype": )";
   return {
@@ -107,27 +110,14 @@ std::vector<WriteCase> options() {
       {.name = "mrope_text_only",
        .spec = R"("heads": 2, "head_dim": 128, "append": {"mrope_sections": [15, 25, 24]})" + rope()},
       {.name = "mrope_split_table",
-       .spec =
-           R"("heads": 2, "head_dim": 32, "page_size": 2, "append": {"mrope_sections": [4, 6, 6], "angles": "table"})" +
-           rope(),
+       .spec = mrope_table,
        .layout = {.padding_rows = 2},
        .slots = int32,
        .positions = int32,
        .no_batch = true,
        .split_table = true},
-      {.name = "f16_table",
-       .spec =
-           R"("heads": 2, "head_dim": 32, "page_size": 2, "append": {"mrope_sections": [4, 6, 6], "angles": "table"})" +
-           rope(),
-       .positions = int32,
-       .table_type = f16},
-      {.name = "bf16_cos_and_sin",
-       .spec =
-           R"("heads": 2, "head_dim": 32, "page_size": 2, "append": {"mrope_sections": [4, 6, 6], "angles": "table"})" +
-           rope(),
-       .positions = int32,
-       .table_type = bf16,
-       .two_tables = true},
+      {.name = "f16_table", .spec = mrope_table, .positions = int32, .table_type = f16},
+      {.name = "bf16_cos_and_sin", .spec = mrope_table, .positions = int32, .table_type = bf16, .two_tables = true},
       {.name = "scale_for_each_row",
        .spec = R"("heads": 3, "head_dim": 48, "v_head_dim": 136, "page_size": 4, "kv_dtype": "int8", "kv_scales": {})" +
                rope() + norm_and_bias,

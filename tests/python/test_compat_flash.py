@@ -4,7 +4,7 @@ import inspect
 import itertools
 
 import pytest
-from torch_helpers import assert_close, torch
+from torch_helpers import assert_close, ints, torch
 
 import attnjit
 from attnjit import compat
@@ -14,10 +14,6 @@ F = torch.nn.functional
 
 def draw(device, *shape, dtype=torch.bfloat16):
     return torch.randn(shape, device=device).to(dtype)
-
-
-def ints(device, values):
-    return torch.tensor(values, dtype=torch.int32, device=device)
 
 
 def offsets(device, lengths):

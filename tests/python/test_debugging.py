@@ -7,17 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from torch_helpers import Layer, assert_close, eager, tensors, torch
+from torch_helpers import Layer, assert_close, eager, ints, tensors, torch
 
 import attnjit
 
 
 def assert_exact(result: Any, expected: Any, tolerance: float = 1e-12) -> None:
     torch.testing.assert_close(result, expected, atol=tolerance, rtol=tolerance)
-
-
-def ints(values: Any, device: str) -> Any:
-    return torch.tensor(values, dtype=torch.int32, device=device)
 
 
 @pytest.fixture
@@ -66,7 +62,7 @@ def test_the_reference_takes_ranges_lists_a_bias_and_hooks(device: str) -> None:
     q, k, v = tensors(device)
     bias, keys = torch.randn(4, 48, device=device), torch.arange(48, device=device)
     hidden = torch.zeros(48, device=device).masked_fill((keys % 3 == 0) | (keys < 5), -torch.inf)
-    masks = {"key_ranges": ints([5, 48], device).expand(2, 24, 2), "bias": bias[:, None]}
+    masks = {"key_ranges": ints(device, [5, 48]).expand(2, 24, 2), "bias": bias[:, None]}
     out = attnjit.reference(q, k, v, selected=keys[keys % 3 > 0].expand(2, 24, 1, -1), **masks)
     assert_exact(out, eager(q, k, v, bias=bias[:, None] + hidden))
 
@@ -131,7 +127,7 @@ def test_check_append(device, site, table, q_lens, kv_lens, slots, message):
     layer, batch = Layer(device, site), {}
     if table:
         offsets = torch.tensor([0, *q_lens], device=device).cumsum(0)
-        batch = {"q_indptr": offsets, "page_table": ints(table, device), "kv_lens": ints(kv_lens, device)}
+        batch = {"q_indptr": offsets, "page_table": ints(device, table), "kv_lens": ints(device, kv_lens)}
     new, before = layer.qkv.new_zeros(len(slots) if slots else 21, 2, 64), layer.cache.clone()
     args = {"k": new, "v": new, "k_cache": layer.cache[0], "v_cache": layer.cache[1]}
     args["slots"] = torch.tensor(slots, device=device) if slots else None
@@ -152,7 +148,7 @@ def test_the_variable_checks_before_anything_is_written(device, site, debugging)
     with pytest.raises(attnjit.ArgumentError, match="ATTNJIT_CHECK: append: requests 0 and 1 both write page 1"):
         layer.step(3 * layer.qkv)
     assert torch.equal(layer.cache, before)
-    layer.batch["page_table"][1] = ints([9, 3], device)
+    layer.batch["page_table"][1] = ints(device, [9, 3])
     with pytest.raises(
         attnjit.ArgumentError, match="ATTNJIT_CHECK: attention: request 1: its page 0 in page_table is 9"
     ):
@@ -165,9 +161,9 @@ def test_the_variable_checks_the_other_operations(device, site, debugging):
     lists = {"select": {"count": 4}, "indexer": {"heads": 1, "head_dim": 64}}
     latent = attnjit.Spec(heads=1, head_dim=64, v_head_dim=32, shared_kv=True, page_size=16, **lists)
     cache, rows = (torch.zeros(*sizes, 1, 64, dtype=torch.bfloat16, device=device) for sizes in ((2, 16), (2,)))
-    offsets, half = ints([0, 1, 2], device), rows[:, 0, :32]
+    offsets, half = ints(device, [0, 1, 2]), rows[:, 0, :32]
     fresh = {"k_nope": half[:, None], "k_rope": half, "v": rows, "offsets": offsets}
-    picks = {"selected": ints([[[0] * 4]] * 2, device), "workspace": rows.new_empty(1 << 16, dtype=torch.uint8)}
+    picks = {"selected": ints(device, [[[0] * 4]] * 2), "workspace": rows.new_empty(1 << 16, dtype=torch.uint8)}
     for spec, operation, args in (
         (latent, "mla_append", {"latent": half, "k_rope": half, "cache": cache}),
         (latent, "mla_gather", {"cache": cache, "out": rows[:, 0], "offsets": offsets}),
@@ -179,7 +175,7 @@ def test_the_variable_checks_the_other_operations(device, site, debugging):
         ),
     ):
         call = getattr(planner.load(spec, operation), operation)
-        batch = {"q_indptr": offsets, "kv_lens": ints([1, 1], device), "page_table": ints([[0], [1]], device)}
+        batch = {"q_indptr": offsets, "kv_lens": ints(device, [1, 1]), "page_table": ints(device, [[0], [1]])}
         call(batch, **args)
         batch["page_table"][1] = 2
         with pytest.raises(attnjit.ArgumentError, match=f"{operation}: request 1: its page 0 in page_table is 2"):

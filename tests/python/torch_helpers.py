@@ -27,6 +27,10 @@ def tensors(device: str, q_len: int = 24, kv_len: int = 48) -> list[Any]:
     return [torch.randn(shape, dtype=torch.bfloat16, device=device) for shape in shapes]
 
 
+def ints(device: str, values: Any) -> Any:
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
 def specs_in_use(monkeypatch: Any) -> set[attnjit.Spec]:
     """Gets the spec of each later call of `attention`."""
     specs, attend = set(), attnjit._layer.Layer.attend

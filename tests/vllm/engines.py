@@ -91,13 +91,18 @@ def generate(llm, prompts, tokens=4):
 
 
 @torch.no_grad()
+def expected_logprobs(reference, prompt, generated, **inputs):
+    """`[len(generated), vocabulary]`"""
+    return reference(torch.tensor([[*prompt, *generated]]), **inputs).logits[0, len(prompt) - 1 : -1].log_softmax(-1)
+
+
 def largest_error(results, reference, **inputs):
     """Over the five likeliest tokens of every step."""
     errors = []
     for result in results:
-        prompt, output = result.prompt_token_ids, result.outputs[0]
-        logits = reference(torch.tensor([[*prompt, *output.token_ids]]), **inputs).logits[0, len(prompt) - 1 : -1]
-        for expected, step in zip(logits.log_softmax(-1), output.logprobs, strict=True):
+        output = result.outputs[0]
+        steps = expected_logprobs(reference, result.prompt_token_ids, output.token_ids, **inputs)
+        for expected, step in zip(steps, output.logprobs, strict=True):
             errors += [expected[token] - got.logprob for token, got in step.items()]
     error = torch.stack(errors).abs().max().item()
     print(f"largest error of {len(errors)} logprobs: {error:.4f}")

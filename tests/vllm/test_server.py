@@ -10,7 +10,7 @@ import time
 import httpx
 import models
 import torch
-from engines import OPTIONS, TOLERANCE, random_prompts
+from engines import OPTIONS, TOLERANCE, expected_logprobs, random_prompts
 
 
 def flags_of(options):
@@ -47,7 +47,6 @@ def answers(client):
         return False
 
 
-@torch.no_grad()
 def test_the_server_completes_prompts(tmp_path):
     reference = models.llama(tmp_path)
     prompts = [each["prompt_token_ids"] for each in random_prompts(3, 41)]
@@ -59,6 +58,5 @@ def test_the_server_completes_prompts(tmp_path):
 
     assert reply.is_success, reply.text
     for prompt, choice in zip(prompts, reply.json()["choices"], strict=True):
-        logits = reference(torch.tensor([prompt + choice["token_ids"]])).logits[0, len(prompt) - 1 : -1]
-        expected = logits.log_softmax(-1)[range(4), choice["token_ids"]]
+        expected = expected_logprobs(reference, prompt, choice["token_ids"])[range(4), choice["token_ids"]]
         assert (expected - torch.tensor(choice["logprobs"]["token_logprobs"])).abs().max() < TOLERANCE
